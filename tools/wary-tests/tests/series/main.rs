@@ -5,6 +5,7 @@ mod events;
 mod history;
 mod objects;
 mod parts;
+mod pool;
 mod rule;
 mod workshop;
 

@@ -12,16 +12,19 @@ use wary_rig::{Lab, Snapshot};
 
 use crate::sandbox::{Sandbox, fed};
 
-fn compile(sandbox: &Sandbox) -> Result<()> {
+/// Builds `driver` with the kernel's source, after the sed script `fault` has changed that.
+pub fn compile(sandbox: &Sandbox, driver: &str, fault: &str) -> Result<()> {
     let paths = ["kernel/wary", "include/linux/wary_types.h"];
     Snapshot::patched(&Lab::open()?)?.copy(&paths, &sandbox.path(""))?;
-    sandbox.write("driver.c", include_str!("rule_driver.c"));
+    sandbox.write("driver.c", driver);
     sandbox.write("shim.h", include_str!("rule_shim.h"));
-    sandbox.sh("mkdir include/kunit
-        for name in $(sed -n 's/^#include <\\(.*\\)>/\\1/p' kernel/wary/rule.[ch] include/linux/*); do
-            touch include/$name
-        done
-        cc -O1 -Wall -Werror -Iinclude -include shim.h driver.c -o driver");
+    sandbox.write("fault", fault);
+    sandbox.sh(
+        "mkdir include/kunit; cd kernel/wary; sed -i -f ../../fault rule.[ch] pool.[ch]
+        names=$(sed -n 's/^#include <\\(.*\\)>/\\1/p' rule.[ch] pool.[ch] ../../include/linux/*)
+        cd ../../include; touch $names; cd ..
+        cc -O1 -Wall -Werror -Iinclude -include shim.h driver.c -o driver",
+    );
     Ok(())
 }
 
@@ -160,7 +163,7 @@ fn windows() -> impl Strategy<Value = Vec<(Window, bool)>> {
 #[test]
 fn the_rust_scorer_and_the_kernels_c_agree_exactly() -> Result<()> {
     let sandbox = Sandbox::empty();
-    compile(&sandbox)?;
+    compile(&sandbox, include_str!("rule_driver.c"), "")?;
     let config = Config {
         cases: 500,
         rng_seed: RngSeed::Fixed(1),

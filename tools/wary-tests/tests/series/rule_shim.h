@@ -1,4 +1,4 @@
-/* The little of the kernel's headers that rule.c uses. */
+/* The little of the kernel's headers that rule.c and pool.c use. */
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>

@@ -19,7 +19,7 @@ pub struct Args {}
 
 /// The files of /sys/kernel/wary/stats. One that is not here is exported too.
 #[rustfmt::skip]
-const STATISTICS: [(&str, &str); 13] = [
+const STATISTICS: [(&str, &str); 15] = [
     ("raised_isolated", "Processes raised to isolated."),
     ("raised_suspected", "Processes raised to suspected."),
     ("windows", "Windows that the monitor has judged."),
@@ -28,6 +28,8 @@ const STATISTICS: [(&str, &str); 13] = [
     ("verdicts_direct", "Processes suspected of a direct probe."),
     ("verdicts_indirect", "Processes suspected of an indirect probe."),
     ("throttles", "Times that perf throttled the monitor, which then restarted its counter."),
+    ("pools", "Stretches in which calm threads shared the counters unread."),
+    ("pools_overdrawn", "Pools that held too many events, after which a CPU read at every switch."),
     ("l1d_flushes", "Flushes of an L1 data cache for a suspect."),
     ("llc_flushes", "Flushes of a last-level cache for a suspect."),
     ("llc_flushes_skipped", "Flushes of a last-level cache that the budget did not allow."),

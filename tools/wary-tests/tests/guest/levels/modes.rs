@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use wary_rig::{Boot, Flavour, Machine};
+use wary_tests::lab;
 use wary_tests::sections::{self, Sections};
 
 const EXPOSED: &str = "Vulnerable: to trusted processes (wary); all others: ";
@@ -204,5 +205,19 @@ fn each_change_of_level_is_traced_and_the_log_is_rate_limited() -> Result<()> {
     assert_eq!(guest["log"], logged.join("\n"));
     assert_eq!(guest["whole trace"].lines().count(), 43);
     assert!(guest["whole log"].lines().count() < 43);
+    Ok(())
+}
+
+/// Linux takes any guest to have ITS unless it is told otherwise, and no CPU shows its microcode.
+#[test]
+fn strict_mode_keeps_ibrs_behind_a_barrier_that_may_be_incomplete() -> Result<()> {
+    for (barrier, skips_ibrs) in [("0", false), ("1", true)] {
+        let boot = Boot::new("wary-strict", Machine::Model).cpu("skylake,hypervisor=on");
+        let boot = boot.append(format!(
+            "wary.trust_topology=1 wary.trust_barrier={barrier}"
+        ));
+        let skipped = lab().run(&boot.script("cat /sys/kernel/wary/skipped"))?;
+        assert_eq!(skipped.text()?.contains("ibrs"), skips_ibrs, "{barrier}");
+    }
     Ok(())
 }

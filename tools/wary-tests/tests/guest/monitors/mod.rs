@@ -1,6 +1,7 @@
 //! Both monitors give verdicts, share the counters or own them, and say when they are blind.
 
 mod blind;
+mod calm;
 mod claim;
 mod loans;
 mod platforms;

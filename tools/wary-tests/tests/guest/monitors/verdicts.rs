@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use wary_rig::{Boot, Machine};
+use wary_tests::shell::Shell;
 use wary_tests::{lab, sections, wait};
 
 use super::HELPERS;
@@ -104,15 +105,27 @@ fn gives_a_verdict_after_suspend(arm: &str) -> Result<()> {
 }
 
 #[test]
-fn the_default_monitor_gives_verdicts_on_zen_3() -> Result<()> {
-    let scripts = [
-        ("helpers", HELPERS),
-        ("spin", "watch spin"),
-        ("probe", "watch flush-reload --forever"),
-    ];
-    let boot = Boot::new("wary-perf", Machine::Model).cpu("zen3");
-    let guest = sections::run(boot.with("wary-load"), &scripts)?;
-    assert_eq!(guest["spin"], "trusted reason=default");
-    assert_eq!(guest["probe"], "suspected reason=direct");
-    Ok(())
+fn each_monitor_gives_verdicts_on_zen_3() -> Result<()> {
+    let mut shell = Shell::start(
+        Boot::new("wary", Machine::Model)
+            .cpu("zen3")
+            .with("wary-load"),
+    )?;
+    shell.succeeds(HELPERS)?;
+    let owner = "cat /sys/module/wary_pmu/parameters/owner";
+    for (monitor, holder) in [
+        ("direct", "monitor"),
+        ("perf", "perf"),
+        ("direct", "monitor"),
+    ] {
+        shell.prints(&format!("echo {monitor} >monitor; {owner}"), holder)?;
+        shell.prints("watch spin", "trusted reason=default")?;
+        shell.prints("watch flush-reload --forever", "suspected reason=direct")?;
+    }
+    // Somebody turns off the counter of LLC misses.
+    shell.succeeds(
+        "dd if=/dev/zero of=/dev/cpu/0/msr bs=8 count=1 seek=$((0xc0010204)) oflag=seek_bytes \
+            conv=notrunc; sleep 0.3; grep ^blind monitor_state",
+    )?;
+    shell.finish()
 }

@@ -5,24 +5,20 @@ use wary_rig::Flavour;
 
 use super::{ALL, BASELINES, Baselines, CPU, Costs, LEVELS, Levels, UNWATCHED, WORK};
 
-/// Those with no context switch, which is where the monitor reads its counters.
-const UNSWITCHED: [&str; 4] = ["getppid", "read", "signal", "fault"];
-
 #[test]
 fn a_trusted_process_sheds_90_percent_of_the_mitigations_cost() {
     UNWATCHED.shed_90_percent_of(&BASELINES, &WORK);
-    LEVELS.shed_90_percent_of(&BASELINES, &UNSWITCHED);
+    LEVELS.shed_90_percent_of(&BASELINES, &WORK);
 }
 
 #[test]
 fn an_isolated_process_is_within_5_percent_of_stock() {
     UNWATCHED.keep_the_isolated_within_5_percent_of(&BASELINES.stock, &WORK);
-    LEVELS.keep_the_isolated_within_5_percent_of(&BASELINES.stock, &UNSWITCHED);
+    LEVELS.keep_the_isolated_within_5_percent_of(&BASELINES.stock, &WORK);
 }
 
-/// With this on top, the pipe sheds less than 90%.
 #[test]
-fn the_direct_monitor_adds_at_most_110_instructions_and_no_msr_write_to_a_switch() {
+fn the_monitor_adds_at_most_60_instructions_and_no_msr_write_to_a_calm_switch() {
     let extra = |watched: &Costs, unwatched: &Costs| {
         (watched.of("pipe")["instructions"] - unwatched.of("pipe")["instructions"]) / 2.0
     };
@@ -32,7 +28,7 @@ fn the_direct_monitor_adds_at_most_110_instructions_and_no_msr_write_to_a_switch
         extra(&LEVELS.trusted, &UNWATCHED.trusted),
         extra(&LEVELS.isolated, &UNWATCHED.isolated),
     ];
-    let is_small = |extra| (1.0..=110.0).contains(extra);
+    let is_small = |extra| (1.0..=60.0).contains(extra);
     assert!(extras.iter().any(is_small), "{extras:?}");
     assert_eq!(LEVELS.trusted.of("pipe")["msr_writes"], 0.0);
 }

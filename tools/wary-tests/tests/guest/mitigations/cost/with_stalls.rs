@@ -64,7 +64,7 @@ fn time<const N: usize>(boot: Boot, wrappers: [&str; N]) -> Result<[[Estimate; 5
 
 #[test]
 #[ignore = "slow: times hundreds of processes"]
-fn no_target_is_missed_by_more_than_the_error_unless_the_monitor_sees_a_switch() -> Result<()> {
+fn no_target_is_missed_by_more_than_the_error() -> Result<()> {
     let boot = |arm| Boot::new(arm, Machine::Model);
     let ([off], [stock]) = (time(boot("off"), [""])?, time(boot("stock"), [""])?);
     for monitor in ["off", "direct", "perf"] {
@@ -82,9 +82,7 @@ fn no_target_is_missed_by_more_than_the_error_unless_the_monitor_sees_a_switch()
                 added.value,
                 added.error
             );
-            if monitor == "off" || name != "pipe" {
-                assert!(!kept.surely_exceeds(10.0) && !added.surely_exceeds(5.0));
-            }
+            assert!(!kept.surely_exceeds(10.0) && !added.surely_exceeds(5.0));
         }
     }
     Ok(())
