@@ -80,7 +80,9 @@ impl Forecast {
         let saving = |shed: Vec<Mitigation>| charge(prices.of_skipping(&shed));
 
         let windows = work.user_seconds * hertz / f64::from(Settings::default().window);
-        let monitor = prices.monitor_switch * switches + prices.monitor_window * windows;
+        // Calm threads switch unread, and nothing here shows which threads are calm.
+        let read_at = Span::new(0.0, switches);
+        let monitor = prices.monitor_switch * read_at + prices.monitor_window * windows;
         let in_strict = those(&|it| it.runs && !report.strict_keeps.contains(&it.name));
         Some(Self {
             strict: percent(saving(in_strict)),

@@ -125,7 +125,7 @@ pub struct Prices {
     /// Only the kernel can run PTI and IBRS. Where it does, they are what is left of a timed
     /// system call once all else is taken off.
     privileged: Option<(Vec<Mitigation>, Span)>,
-    /// What the default monitor takes at each switch, and at the end of each window.
+    /// What the default monitor takes at a switch that it reads at, and at the end of each window.
     pub monitor_switch: Span,
     pub monitor_window: Span,
 }
@@ -233,7 +233,7 @@ fn remainder(all: &[Sheddable], measured: &Measured) -> (Vec<Mitigation>, Span) 
 /// The default monitor against what it makes safe to shed.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct MonitorCost {
-    /// Counters read at each context switch.
+    /// Counters read at a context switch, unless both threads are calm.
     pub reads: usize,
     /// Cycles that each switch then takes.
     pub switch: Span,

@@ -68,15 +68,15 @@ fn monitor(report: &Report) -> Vec<String> {
         };
         let slower = match cost.can_outweigh() {
             true => format!(
-                " Detect mode is slower than stock for work that makes fewer than about {:.0} \
+                " Detect mode is slower than stock for such work if it makes fewer than about {:.0} \
                  system calls for each switch. wary=strict wary.monitor=off has no such cost.",
                 cost.break_even.ceil()
             ),
             false => " One system call sheds more than that.".into(),
         };
         notes.push(format!(
-            "The monitor reads {} counters at each context switch, which takes {:.0} to {:.0} \
-             cycles.{exits}{slower}",
+            "For threads that miss the last-level cache or the TLB, the monitor reads {} counters \
+             at each context switch, which takes {:.0} to {:.0} cycles.{exits}{slower}",
             cost.reads, cost.switch.low, cost.switch.high
         ));
     }
@@ -106,7 +106,7 @@ fn barrier(report: &Report, selection: &Selection) -> Option<String> {
     let needs_one = |it: Mitigation| {
         matches!(
             it,
-            Mitigation::Untrain | Mitigation::Ibpb | Mitigation::Thunks
+            Mitigation::Ibrs | Mitigation::Untrain | Mitigation::Ibpb | Mitigation::Thunks
         )
     };
     report.to_shed().find(|it| needs_one(it.name))?;

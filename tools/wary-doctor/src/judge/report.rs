@@ -290,7 +290,7 @@ pub(super) fn exposes_siblings(machine: &Machine) -> bool {
 fn strict_keeps(machine: &Machine, selection: &Selection, all: &[Sheddable]) -> Vec<Mitigation> {
     let run = Vec::from_iter(all.iter().filter(|it| it.runs).map(|it| it.name));
     let fears_siblings = may_hide_siblings(machine) || exposes_siblings(machine);
-    let fears_barrier = selection.barrier_flaw.is_some() && !run.contains(&Mitigation::Ibrs);
+    let fears_barrier = selection.barrier_flaw.is_some();
     let keeps_all = run.iter().any(|it| it.guards_entry());
     let is_kept =
         |it: &Mitigation| *it == Mitigation::Thunks || (keeps_all && it.is_about_predictors());

@@ -91,7 +91,12 @@ fn a_guest_is_told_of_hidden_siblings_until_it_vouches() {
         assert!(guest.notes().contains(words), "{words}");
     }
     let vouched = guest.booted("wary.trust_topology=1");
-    assert!(vouched.report().strict_keeps.is_empty() && !vouched.notes().contains("siblings"));
+    assert!(!vouched.notes().contains("siblings"));
+    // Its hypervisor does not rule out ITS, so the barrier is in doubt as well.
+    assert_eq!(vouched.report().strict_keeps, kept);
+    assert!(vouched.notes().contains("wary.trust_barrier=1"));
+    let vouched = vouched.booted("wary.trust_topology=1 wary.trust_barrier=1");
+    assert!(vouched.report().strict_keeps.is_empty());
 }
 
 #[test]

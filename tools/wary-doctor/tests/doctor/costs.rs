@@ -82,11 +82,21 @@ fn the_gain_is_each_calls_saving_times_the_calls() {
 }
 
 #[test]
-fn switches_make_detect_mode_a_loss_in_a_guest() {
+fn switches_can_make_detect_mode_a_loss_in_a_guest() {
     let switching = work(100_000, 10_000);
-    let guest = report(&with_stock_text(Server::ice_lake("hypervisor")), switching);
-    assert!(guest.forecast.unwrap().detect.unwrap().high < -2.0);
-    assert_eq!(guest.verdict, Verdict::StrictOnly);
+    let guest = with_stock_text(Server::ice_lake("hypervisor"));
+    let gain = forecast(&guest, switching).detect.unwrap();
+    assert!(gain.low < -2.0 && gain.high > 0.0, "{gain:?}");
+    // With exits this dear, the windows alone cost more, however calm the threads are.
+    let nested = guest.tried(Trials {
+        measured: Some(Measured {
+            cpuid: 10_000.0,
+            ..measured()
+        }),
+        work: Some(switching),
+        ..Trials::default()
+    });
+    assert_eq!(nested.verdict, Verdict::StrictOnly);
     assert_eq!(
         report(&Server::ice_lake(""), switching).verdict,
         Verdict::WorthTrying

@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::RangeInclusive;
 
 use wary_doctor::cpus::{CPUS, Cpu, Tested, Trait};
-use wary_pmu::cpu_events::{self, INTEL};
+use wary_pmu::cpu_events;
 
 use crate::Server;
 
@@ -65,10 +65,9 @@ fn names(metal: &str, guest: &str) -> String {
 
 fn support_row(cpu: &Cpu) -> String {
     let (metal, guest) = (typical(cpu, ""), typical(cpu, "hypervisor"));
-    let monitors = match (metal.report().monitor_knows_cpu, cpu.vendor) {
-        (false, _) => "none",
-        (true, INTEL) => "`perf` `direct`",
-        (true, _) => "`perf`",
+    let monitors = match metal.report().monitor_knows_cpu {
+        false => "none",
+        true => "`perf` `direct`",
     };
     let tested = match cpu.tested {
         Tested::Modelled(file) => {

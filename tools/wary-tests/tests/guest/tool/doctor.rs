@@ -21,7 +21,6 @@ fn doctor_foretells_what_is_skipped() -> Result<()> {
     for (cpu, arm, expected) in [
         ("skylake-vm", "wary", "pti verw bhb ibrs rsb"),
         ("icelake", "wary", "bhb thunks"),
-        // Only the default monitor works on it.
         ("zen3", "wary-perf", "verw rsb untrain thunks"),
     ] {
         let boot = |arm| Boot::new(arm, Machine::Model).cpu(cpu);
@@ -78,11 +77,13 @@ fn doctor_foretells_what_strict_mode_keeps_in_a_guest() -> Result<()> {
 #[ignore = "slow: boots a dozen CPUs"]
 fn doctor_agrees_with_the_kernel_on_other_cpus() -> Result<()> {
     let strict = |machine| Boot::new("wary-strict", machine);
-    foretells_from_the_cpu_alone(
-        strict(Machine::Model)
-            .cpu("skylake-vm")
-            .append("wary.trust_topology=1"),
-    )?;
+    // A copy does not show that the second one's hypervisor rules out ITS.
+    for (cpu, vouched) in [
+        ("skylake,hypervisor=on", "wary.trust_topology=1"),
+        ("skylake-vm", "wary.trust_topology=1 wary.trust_barrier=1"),
+    ] {
+        foretells_from_the_cpu_alone(strict(Machine::Model).cpu(cpu).append(vouched))?;
+    }
     for cpu in [
         "skylake",
         "skylake,model=79",
