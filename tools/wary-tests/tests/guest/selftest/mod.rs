@@ -19,16 +19,20 @@ struct Report(Value);
 
 impl Report {
     /// Runs it, and requires that exactly these checks fail and are skipped, in their order.
+    /// A kernel with no twin text must skip that check too.
     fn of(shell: &mut Shell, command: &str, failed: &[&str], skipped: &[&str]) -> Result<Self> {
         let (status, text) = shell.run(command)?;
         println!("{text}");
         let report = Self(text.parse().with_context(|| format!("not JSON: {text}"))?);
+        let kernel_skips = report.0["kernel"]["skipped"].to_string();
+        let no_twin = (!kernel_skips.contains("thunks")).then_some("twin_text");
+        let skipped = Vec::from_iter(skipped.iter().copied().chain(no_twin));
         ensure!(
             report.named("failed") == failed && report.named("skipped") == skipped,
             "{failed:?} should fail and {skipped:?} be skipped:\n{:#}",
             report.0["checks"]
         );
-        ensure!(report.named("passed").len() + failed.len() + skipped.len() == 8);
+        ensure!(report.named("passed").len() + failed.len() + skipped.len() == 9);
         ensure!(status == i32::from(!failed.is_empty()), "it gave {status}");
         ensure!(report.0["passed"] == failed.is_empty());
         let seconds = report.0["seconds"].as_f64().context("no time")?;

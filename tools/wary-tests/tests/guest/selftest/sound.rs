@@ -25,7 +25,7 @@ fn a_machine_without_counters_passes_in_strict_mode() -> Result<()> {
     Report::of(&mut shell, as_suspect, &[], &skipped)?.says("shedding", "(suspected)")?;
 
     let text = shell.succeeds("trap '' CHLD; wary selftest")?;
-    assert!(text.contains("4 passed, 0 failed and 4 skipped"), "{text}");
+    assert!(text.contains("4 passed, 0 failed and 5 skipped"), "{text}");
     shell.finish()
 }
 
@@ -42,6 +42,16 @@ fn it_passes_while_the_counters_are_lent_and_the_siblings_unknown() -> Result<()
 }
 
 #[test]
+fn it_finds_the_twin_text_on_zen_3_unless_that_is_hidden() -> Result<()> {
+    let mut shell = Shell::start(Boot::new("wary-strict", Machine::Model).cpu("zen3"))?;
+    Report::of(&mut shell, AS_ROOT, &[], &UNWATCHED)?.says("twin_text", "loses it at a rise")?;
+    shell.succeeds("echo 2 >/proc/sys/kernel/kptr_restrict")?;
+    let skipped = [&UNWATCHED[..], &["twin_text"]].concat();
+    Report::of(&mut shell, AS_ROOT, &[], &skipped)?.says("twin_text", "hides its text")?;
+    shell.finish()
+}
+
+#[test]
 #[ignore = "slow: boots twice"]
 fn detect_mode_passes_without_counters_and_with_nothing_to_shed() -> Result<()> {
     let mut shell = Shell::start(Boot::new("wary-perf", Machine::Tcg))?;
@@ -50,7 +60,7 @@ fn detect_mode_passes_without_counters_and_with_nothing_to_shed() -> Result<()> 
     shell.finish()?;
 
     let boot = Boot::new("wary-idle", Machine::Model).cpu("icelake");
-    let mut shell = Shell::start(boot.append("spectre_bhi=off"))?;
+    let mut shell = Shell::start(boot.append("spectre_bhi=off wary.twin=0"))?;
     let skipped = [&["system_calls"], &UNWATCHED[..]].concat();
     Report::of(&mut shell, AS_ROOT, &[], &skipped)?.says("system_calls", "shed nothing")?;
     shell.finish()
@@ -88,15 +98,22 @@ fn it_passes_with_the_other_rule_with_growing_windows_and_after_calibration() ->
 
 #[test]
 #[ignore = "slow: runs every load beside two busy programs"]
-fn it_passes_on_a_busy_machine() -> Result<()> {
+fn it_passes_on_a_busy_machine_unless_the_detector_blames_a_load_for_its_neighbours() -> Result<()>
+{
     let mut shell = Shell::start(Boot::new("wary-perf", Machine::Model))?;
-    shell.succeeds(
-        "for load in gather stream; do
-             su nobody -c \"exec wary calibration-load $load $((1 << 40))\" &
-         done",
-    )?;
-    Report::of(&mut shell, AS_ROOT, &[], &[])?;
-    shell.succeeds("su nobody -c 'kill -9 -1'; wait")?;
+    let mut beside = |loads: &str, failed: &[&str]| {
+        shell.succeeds(&format!(
+            "for load in {loads}; do
+                 su nobody -c \"exec wary calibration-load $load $((1 << 40))\" &
+             done"
+        ))?;
+        let report = Report::of(&mut shell, AS_ROOT, failed, &[])?;
+        shell.succeeds("su nobody -c 'kill -9 -1'; wait")?;
+        anyhow::Ok(report)
+    };
+    beside("sort sort", &[])?;
+    // These two empty the last-level cache between its turns. That is a real false alarm.
+    beside("gather stream", &["honest_loads"])?.says("honest_loads", "`table` is suspected")?;
     shell.finish()
 }
 

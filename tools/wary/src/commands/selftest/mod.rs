@@ -21,8 +21,9 @@ use crate::output;
 ///
 /// Run it as root after booting a wary kernel. It checks that levels are inherited
 /// and cannot be shed, that trusted system calls are cheaper than isolated ones,
-/// that each counter counts, and that two small probes are caught and four honest
-/// loads are not. The probes have no victim, and touch only their own memory.
+/// that only trusted processes have the twin text, that each counter counts, and
+/// that two small probes are caught and four honest loads are not. The probes have
+/// no victim, and touch only their own memory.
 ///
 /// It takes under a minute and changes no setting. It skips what the mode, the
 /// machine or your privileges do not allow, and says why. The exit status is 0 if

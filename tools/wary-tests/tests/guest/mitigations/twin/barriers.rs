@@ -3,8 +3,9 @@
 use anyhow::Result;
 use wary_rig::Boot;
 use wary_tests::counts::Survey;
+use wary_tests::lab;
 
-use super::{mutant, zen3};
+use super::{careless, mutant, zen3};
 
 const TRIPS: u64 = 100;
 
@@ -44,8 +45,7 @@ fn a_missing_barrier_after_the_twin_is_noticed() -> Result<()> {
 }
 
 /// Ice Lake has no fill at a context switch, so these are all that there are.
-#[test]
-fn the_rsb_is_filled_each_way() -> Result<()> {
+fn fills(boot: Boot) -> Result<[u64; 2]> {
     let hits = "awk '{ print $2 }' kprobe_profile";
     let start = "cd /sys/kernel/tracing; echo p wary_fill_rsb >kprobe_events; echo 1 >events/kprobes/enable";
     let after = |second| format!("{} >/dev/null; {hits}", exchange("trusted", second));
@@ -53,8 +53,32 @@ fn the_rsb_is_filled_each_way() -> Result<()> {
         ("same", format!("{start}; {}", after("trusted"))),
         ("mixed", after("isolated")),
     ];
-    let survey = Survey::take(zen3("wary-idle").cpu("icelake"), &steps)?;
-    let [same, mixed] = ["same", "mixed"].map(|it| survey.text(it).parse::<u64>());
-    assert!(same? < 10 && mixed? >= 2 * TRIPS, "{survey:?}");
+    let survey = Survey::take(boot.cpu("icelake"), &steps)?;
+    Ok([survey.text("same").parse()?, survey.text("mixed").parse()?])
+}
+
+#[test]
+fn the_rsb_is_filled_each_way() -> Result<()> {
+    let [same, mixed] = fills(zen3("wary-idle"))?;
+    assert!(same < 10 && mixed >= 2 * TRIPS, "{same} and {mixed}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow: builds a kernel with seven faults"]
+fn missing_fills_refusals_and_entry_barriers_are_noticed() -> Result<()> {
+    let careless = |arm| anyhow::Ok(zen3(arm).kernel(careless()?));
+    assert_eq!(fills(careless("wary-idle")?)?, [0, 0]);
+
+    // This guest has both reasons to keep the stock text.
+    let guest = careless("wary-strict")?.cpu("zen3,hypervisor=on");
+    let text = lab().run(&guest.script("cat /sys/kernel/wary/text"))?;
+    assert_eq!(text.text()?, "twin\n");
+
+    let entries =
+        ["getppid", "fault"].map(|way| format!("wary run --level isolated wary-counts {way}"));
+    let boot = careless("wary-idle")?.append("spec_rstack_overflow=ibpb wary.twin=0");
+    let survey = Survey::of_commands(boot, &entries)?;
+    assert_eq!(entries.map(|it| survey.counts(&it)["ibpb"]), [0.0; 2]);
     Ok(())
 }

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use wary_rig::{Boot, Flavour, Machine};
 use wary_tests::ktap::Ktap;
+use wary_tests::shell::Shell;
 use wary_tests::{lab, sections, wait};
 
-use super::{SAME_BRANCHES, milan, mutant, with_selftests, zen3};
+use super::{SAME_BRANCHES, careless, milan, mutant, with_selftests, zen3};
 
 const A_KPROBE: &str = "global.a_kprobe_on_a_plain_return_leaves_the_stock_text_as_it_was";
 const ON_ANOTHER_CPU: &str = "global.a_rise_ends_the_twin_on_another_cpu";
@@ -146,4 +147,12 @@ fn a_trusted_process_starts_another_kernel_which_has_a_twin_too() -> Result<()> 
         .with(lab().unpack("kexec-tools")?.join("sbin/kexec"))
         .file("/image", image);
     Ktap::all_passed(&lab().run(&boot.script(script))?.text()?).map(drop)
+}
+
+#[test]
+#[ignore = "slow: builds a kernel with seven faults"]
+fn wary_selftest_notices_that_everybody_has_the_twin() -> Result<()> {
+    let mut shell = Shell::start(zen3("wary-strict").kernel(careless()?))?;
+    shell.fails("wary selftest", 1, "have the same text")?;
+    shell.finish()
 }

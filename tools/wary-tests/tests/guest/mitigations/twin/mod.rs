@@ -36,6 +36,40 @@ fn mutant() -> Result<Kernel> {
             "{ }",
         ),
     ];
-    let mutations = mutations.map(|(file, from, to)| Mutation { file, from, to });
-    Ok(lab().mutant(Flavour::Guest, &mutations)?)
+    built_with(&mutations)
+}
+
+/// It fills no RSB between levels, fears no sibling or barrier, untrains for nobody, and gives
+/// everybody the twin.
+fn careless() -> Result<Kernel> {
+    let predictors = "arch/x86/kernel/wary/predictors.c";
+    let mutations = [
+        (predictors, "(old ^ new) & WARY_CPU_BRANCHES", "false"),
+        (
+            predictors,
+            "wary_flush_predictors();\n\twary_fill_rsb();\n}",
+            "wary_flush_predictors();\n}",
+        ),
+        (predictors, "if (trust_barrier)", "if (true)"),
+        (
+            "kernel/wary/smt.c",
+            "wary_mode == WARY_STRICT && wary_siblings_exposed()",
+            "false",
+        ),
+        ("arch/x86/entry/wary_macros.S", r"jz .Luntrain_\@;", ""),
+        ("arch/x86/entry/wary_macros.S", r"; jz .Lfull_\@", ""),
+        (
+            "arch/x86/kernel/wary/cpu.c",
+            "(flags & WARY_CPU_BRANCHES) && wary_twin",
+            "wary_twin",
+        ),
+    ];
+    built_with(&mutations)
+}
+
+fn built_with(faults: &[(&'static str, &'static str, &'static str)]) -> Result<Kernel> {
+    let mutations = faults
+        .iter()
+        .map(|&(file, from, to)| Mutation { file, from, to });
+    Ok(lab().mutant(Flavour::Guest, &Vec::from_iter(mutations))?)
 }

@@ -1,5 +1,6 @@
 //! A process to experiment on, so that the caller keeps its own level and score.
 
+mod kernel_text;
 mod orders;
 
 use std::io::{BufRead, BufReader, Write};

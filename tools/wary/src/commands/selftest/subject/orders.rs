@@ -42,6 +42,8 @@ pub enum Order {
     Exec,
     /// Answers with the nanoseconds of a system call on this CPU.
     TimeCalls { cpu: usize },
+    /// Answers with a piece of the kernel's text, unless that is hidden.
+    ReadText,
     /// Makes the first so many of the counters' events happen.
     Cause { events: usize },
     /// Runs a load until its level changes, or for so many cycles of its own. Answers [`Worked`].
@@ -101,6 +103,7 @@ fn obey(system: &System, order: Order) -> Result<Value> {
         }
         Order::Exec => return Err(super::command().exec()).context("cannot exec"),
         Order::TimeCalls { cpu } => json!(time_calls(cpu)?),
+        Order::ReadText => json!(super::kernel_text::read()?),
         Order::Cause { events } => {
             let events = Event::VARIANTS.get(..events).context("too many events")?;
             json!(liveness::cause(events)?)
