@@ -11,7 +11,12 @@ use crate::experiments::suites;
 use crate::formats::readings::Kind;
 use crate::formats::versioned;
 
-const BUILT_IN: [(&str, &str); 3] = [("quick", "quick"), ("full", "full"), ("mixed", "mixed")];
+const BUILT_IN: [(&str, &str); 4] = [
+    ("quick", "quick"),
+    ("full", "full"),
+    ("targets", "targets"),
+    ("mixed", "mixed"),
+];
 const MOST_ARMS: usize = 30;
 const MOST_TESTS: usize = 300;
 const MOST_BOOTS: u32 = 100;
