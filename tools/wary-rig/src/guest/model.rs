@@ -13,7 +13,10 @@ use crate::guest::qemu::option_value;
 use crate::{Boot, Error, Result, files, payload};
 
 /// Kernel addresses are then those of System.map. User space's layout follows the seed.
-pub const KERNEL_ARGS: &str = "nokaslr";
+const KERNEL_ARGS: &str = "nokaslr";
+/// AMD's CPUID does not give the clock's rate. Linux would spend the guest's first second checking
+/// it, and round each sleep up to a timer tick until then.
+const AMD_KERNEL_ARGS: &str = "nokaslr tsc=reliable";
 
 /// What every modelled CPU needs: the PMU's capabilities, and CPUID's leaves for the clock.
 /// `check=off` hides the list of features that TCG lacks.
@@ -23,6 +26,7 @@ const CPU_FLAGS: &str = "pmu=on,+pdcm,+invtsc,level=0x16,check=off";
 #[derive(Deserialize)]
 struct CpuFile {
     qemu_cpu: String,
+    vendor: Option<String>,
     #[serde(default)]
     costs: BTreeMap<String, Figure>,
     #[serde(default)]
@@ -37,6 +41,7 @@ struct Figure {
 pub struct Cpu {
     pub file: Arc<Input>,
     qemu_cpu: String,
+    pub kernel_args: &'static str,
     /// A hash of this file and of the model's source.
     pub sha256: String,
     /// The names of the figures that have no source.
@@ -61,6 +66,10 @@ impl Cpu {
         Ok(Self {
             file,
             qemu_cpu: cpu.qemu_cpu,
+            kernel_args: match cpu.vendor.as_deref() {
+                Some("amd") => AMD_KERNEL_ARGS,
+                _ => KERNEL_ARGS,
+            },
             sha256: files::fingerprint(sources.map(|(_, bytes)| *bytes).chain([text.as_bytes()])),
             assumed: assumed.map(|(name, _)| name).collect(),
         })

@@ -89,8 +89,7 @@ impl<'a> Parts<'a> {
         machine.extend(self.machine_args.iter().cloned());
         machine.extend(boot.qemu_args.iter().map(|word| format!("{word:?}")));
         if let Some((plugin, cpu)) = &self.model {
-            machine
-                .extend([&plugin.sha256, &cpu.file.sha256, model::KERNEL_ARGS].map(String::from));
+            machine.extend([&plugin.sha256, &cpu.file.sha256, cpu.kernel_args].map(String::from));
         }
         if boot.machine == Machine::Kvm {
             machine.push(Hardware::find().cpu_name());
@@ -124,7 +123,7 @@ impl<'a> Parts<'a> {
         let mut own = Vec::new();
         if let Some((plugin, cpu)) = &self.model {
             command.args(cpu.plugin_args(&plugin.path, boot));
-            own.push(model::KERNEL_ARGS);
+            own.push(cpu.kernel_args);
         }
         // On a busy host's clock the timer's first ticks come late, and Linux would panic.
         let on_hosts_clock = boot.machine == Machine::Tcg || boot.parallel;

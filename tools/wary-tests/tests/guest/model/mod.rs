@@ -1,5 +1,6 @@
 //! The modelled machine agrees with things written elsewhere.
 
 mod cachegrind;
+mod clock;
 mod control_registers;
 mod perf;
