@@ -1,6 +1,6 @@
 //! Only trusted processes have the twin of the kernel's text.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use wary_core::level::Level;
 
 use crate::commands::selftest::report::Finding;
@@ -20,7 +20,7 @@ pub fn only_the_trusted_have_the_twin(trial: &Trial) -> Result<Finding> {
         return Ok(Finding::skip("this kernel hides its text from root"));
     };
     let differences = |subject: &mut Subject| -> Result<usize> {
-        let seen = read(subject)?.unwrap_or_default();
+        let seen = read(subject)?.context("the kernel's text can no longer be read")?;
         Ok(seen.iter().zip(&stock).filter(|(a, b)| a != b).count())
     };
     let mut subject = Subject::start(trial, Level::Trusted)?;
