@@ -12,6 +12,9 @@ struct Entry {
     tag: u16,
     /// How often it may be wrong before its outcome changes.
     confidence: u8,
+    /// Spares it from one replacement. Two hot branches with one slot would else evict each other
+    /// for ever, and the luck of a program's layout would decide its speed.
+    useful: bool,
 }
 
 pub struct Tagged {
@@ -50,15 +53,26 @@ impl Tagged {
             Some((table, index)) => (self.entries[index].learn(outcome), table + 1),
             None => (outcome == 0, 0),
         };
-        if !right && longer < TABLES {
-            let (index, tag) = self.place(longer, address, history);
-            self.entries[index] = Entry {
-                outcome,
-                tag,
-                confidence: 0,
-            };
+        if !right {
+            self.allocate(longer, address, history, outcome);
         }
         right
+    }
+
+    fn allocate(&mut self, shortest: usize, address: u64, history: u128, outcome: u32) {
+        for table in shortest..TABLES {
+            let (index, tag) = self.place(table, address, history);
+            let entry = &mut self.entries[index];
+            if !std::mem::take(&mut entry.useful) {
+                *entry = Entry {
+                    outcome,
+                    tag,
+                    confidence: 0,
+                    useful: true,
+                };
+                return;
+            }
+        }
     }
 
     pub fn clear(&mut self) {
@@ -70,11 +84,28 @@ impl Entry {
     #[inline]
     fn learn(&mut self, outcome: u32) -> bool {
         let right = self.outcome == outcome;
+        self.useful |= right;
         match (right, self.confidence) {
             (true, _) => self.confidence = MOST_CONFIDENCE.min(self.confidence + 1),
             (false, 0) => self.outcome = outcome,
             (false, _) => self.confidence -= 1,
         }
         right
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_branches_with_one_slot_are_both_learnt() {
+        let mut tables = Tagged::new(4096);
+        let slot = |address| tables.place(0, address, 0).0;
+        let rival = (1..).find(|address| slot(*address) == slot(0x1000) && *address != 0x1000);
+        let turns = [(0x1000, 5), (rival.unwrap(), 9)].repeat(1000);
+        let missed = turns.iter();
+        let missed = missed.filter(|(address, history)| !tables.foresaw(*address, *history, 1));
+        assert_eq!(missed.count(), 2);
     }
 }
