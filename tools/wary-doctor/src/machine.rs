@@ -215,11 +215,12 @@ fn first_processor(files: &Files) -> Result<BTreeMap<String, String>> {
     }
     let mut fields = BTreeMap::new();
     for (name, value) in text.lines().filter_map(|line| line.split_once(':')) {
-        let name = name.trim();
-        if name == "processor" && fields.contains_key(name) {
+        // A copy from a web page has no-break spaces.
+        let name = Vec::from_iter(name.split_whitespace()).join(" ");
+        if name == "processor" && fields.contains_key(&name) {
             return Ok(fields);
         }
-        fields.insert(name.into(), value.trim().into());
+        fields.insert(name, value.trim().into());
     }
     if text.len() > MOST_BYTES / 2 {
         let fault = format!("has over {} KiB for one processor", MOST_BYTES / 2 / 1024);

@@ -37,11 +37,12 @@ fn line_endings_marks_and_padding_change_nothing() {
             report.vulnerabilities,
         )
     };
-    let changes: [fn(&str) -> String; 6] = [
+    let changes: [fn(&str) -> String; 7] = [
         |text| text.replace('\n', "\r\n"),
         |text| format!("\u{feff}{text}"),
         |text| format!("\n{}\n", text.replace('\n', "\n\n")),
         |text| text.replace('\t', "    "),
+        |text| text.replace("model name", "model\u{a0}name"),
         |text| text.trim_end().into(),
         |text| format!("{text}{}", "\0".repeat(4000)),
     ];
