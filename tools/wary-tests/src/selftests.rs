@@ -5,11 +5,13 @@ use wary_rig::{Boot, Machine};
 
 use crate::kselftest;
 
-pub const TESTS: [&str; 11] = [
+pub const TESTS: [&str; 13] = [
     "level_test",
     "inherit_test",
     "attach_test",
     "privilege_test",
+    "cgroup_test",
+    "pardon_test",
     "tunables_test",
     "speculation_test",
     "quarantine_test",
@@ -28,7 +30,7 @@ pub fn add(boot: Boot) -> Result<Boot> {
     let programs = [
         &TESTS[..],
         &SERVER_TESTS,
-        &["twin_test", "storm", "raise_midway"],
+        &["twin_test", "storm", "floor_storm", "raise_midway"],
     ]
     .concat();
     kselftest::add(boot, "wary", &programs)
