@@ -31,7 +31,7 @@ const CARRIED: &[&str] = &[
 /// A source's extension, or its whole name if it has none. Naming what is wanted keeps out
 /// whatever editors, merges and builds leave; a test finds a tracked file that is missed.
 const SOURCES: &str = "Kbuild LICENSE S c conf config h lock md patch rs run series service sh \
-                       toml xml";
+                       toml xml yml";
 
 fn is_carried(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();

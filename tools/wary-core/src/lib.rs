@@ -7,5 +7,6 @@
 pub mod detector;
 pub mod kernel;
 pub mod level;
+pub mod place;
 pub mod settings;
 pub mod text;

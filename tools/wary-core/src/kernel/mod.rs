@@ -1,6 +1,7 @@
-//! The running kernel's side of wary: its files in /proc, /sys and tracefs.
+//! The running kernel's side of wary: its files in /proc, /sys, cgroups and tracefs.
 
 mod apply;
+pub mod cgroup;
 pub mod changes;
 pub mod process;
 mod system;
@@ -30,6 +31,20 @@ pub enum Error {
     NoProcess(u32),
     #[error("process {0} has no level: it is a kernel thread, or it has ended")]
     NoLevel(u32),
+    #[error("cgroup v2 is not mounted: run `mount -t cgroup2 none /sys/fs/cgroup`")]
+    NoCgroups,
+    #[error("there is no cgroup {0}")]
+    NoCgroup(String),
+    #[error("a cgroup's path cannot have `..` in it, as {0:?} has")]
+    CgroupName(PathBuf),
+    #[error("the root cgroup has no level: wary= on the kernel's command line sets that")]
+    RootCgroup,
+    #[error("the cgroup {0} is another user's")]
+    CgroupNotOwned(String),
+    #[error(
+        "to trust, exempt or lower the cgroup {0} needs CAP_SYS_ADMIN in the initial user namespace"
+    )]
+    CgroupLowered(String),
     #[error("tracefs is not mounted: run `mount -t tracefs tracefs /sys/kernel/tracing`")]
     NoTracefs,
     #[error("only root may use {}", tracefs::INSTANCES)]

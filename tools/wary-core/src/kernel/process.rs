@@ -1,13 +1,15 @@
 //! What /proc says of a process's level.
 
+use std::collections::HashMap;
 use std::io::Read;
 
 use procfs::process::{self as proc, Status};
 use procfs::{FromRead, ProcResult};
 use serde::Serialize;
 
-use super::{Error, Result, System};
+use super::{Error, Result, System, cgroup};
 use crate::level::Level;
+use crate::place::Place;
 use crate::text::printable;
 
 #[derive(Debug, Serialize)]
@@ -20,6 +22,11 @@ pub struct Process {
     /// The effective one.
     pub uid: u32,
     pub command: String,
+    /// The reason of a verdict that was not enforced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
+    #[serde(flatten)]
+    pub place: Place,
     /// One that has the address space: the first thread may have ended.
     #[serde(skip)]
     pub live_thread: u32,
@@ -51,6 +58,25 @@ pub fn name(system: &System, tid: u32) -> Option<Vec<u8>> {
     let Bytes(mut name) = open(system, tid).ok()?.read("comm").ok()?;
     name.pop_if(|last| *last == b'\n');
     Some(name)
+}
+
+/// A process and all its descendants. `None` once it has ended.
+pub fn family(system: &System, pid: u32) -> Result<Option<Vec<u32>>> {
+    let mut children = HashMap::<u32, Vec<u32>>::new();
+    let mut is_alive = false;
+    for process in proc::all_processes_with_root(system.path("/proc"))?.flatten() {
+        let Ok(stat) = process.stat() else { continue };
+        // A first thread that has ended shows as a zombie while the others run.
+        is_alive |= stat.pid as u32 == pid && (stat.state != 'Z' || stat.num_threads > 1);
+        let siblings = children.entry(stat.ppid as u32).or_default();
+        siblings.push(stat.pid as u32);
+    }
+    let (mut family, mut due) = (Vec::new(), vec![pid]);
+    while let Some(parent) = due.pop() {
+        family.push(parent);
+        due.extend(children.remove(&parent).unwrap_or_default());
+    }
+    Ok(is_alive.then_some(family))
 }
 
 /// Every process that has a level and that the caller may see, by pid.
@@ -93,7 +119,15 @@ fn read(system: &System, process: &proc::Process) -> Result<Option<Process>> {
         .as_ref()
         .and_then(|_| name(system, pid))
         .map(printable);
-    Ok((found.zip(command)).map(|(process, command)| Process { command, ..process }))
+    Ok(found.zip(command).map(|(process, command)| {
+        let path = cgroup::path_of(system, process.live_thread);
+        let place = path.map(|path| Place::of(&path)).unwrap_or_default();
+        Process {
+            command,
+            place,
+            ..process
+        }
+    }))
 }
 
 fn parse(pid: u32, line: &str, status: &Status) -> Option<Process> {
@@ -107,6 +141,8 @@ fn parse(pid: u32, line: &str, status: &Status) -> Option<Process> {
         score: field("score=").map(str::parse).transpose().ok()?,
         uid: status.euid,
         command: String::new(),
+        verdict: field("verdict=").map(String::from),
+        place: Place::default(),
         live_thread: status.pid as u32,
     })
 }

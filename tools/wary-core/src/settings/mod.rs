@@ -1,6 +1,7 @@
 //! The writable files of /sys/kernel/wary, and the values that each takes.
 
 pub mod file;
+pub mod places;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,8 +25,23 @@ pub enum Fault {
         name: &'static str,
         option: &'static str,
     },
-    #[error("the file has no sections or dotted names: drop {0:?}")]
+    #[error("the file has no sections but [units] and [cgroups], and no dotted names: drop {0:?}")]
     Section(String),
+    #[error("{0} is a section: write [{0}], and under it lines such as NAME = \"trusted\"")]
+    NoSection(&'static str),
+    #[error("{0} is a setting, and belongs above [units] and [cgroups]")]
+    Misplaced(&'static str),
+    #[error("{0:?} is not the name of a systemd service, slice or scope")]
+    Unit(String),
+    #[error("{0:?} is not the path of a cgroup below the root")]
+    Cgroup(String),
+    #[error(
+        "a unit or cgroup takes \"default\", \"trusted\", \"isolated\" or \"suspected\", \
+         with or without the word exempt, not {0}"
+    )]
+    Terms(String),
+    #[error("{0:?} is listed twice")]
+    Repeated(String),
     #[error("{name} takes {kind}, not {value}")]
     BadValue {
         name: &'static str,
@@ -73,7 +89,7 @@ const THOUSANDTHS: Kind = Kind::Number(0, 100_000);
 
 /// In the order of writing: a monitor starts last, with its thresholds in place.
 #[rustfmt::skip]
-pub const ALL: [Setting; 20] = [
+pub const ALL: [Setting; 21] = [
     setting("quarantine_cpus", Kind::Cpus, "\"\"", "The CPUs that suspects are confined to."),
     setting("l1d_flush", Kind::Switch, "false", "Flush the L1 data cache when a suspect is switched in."),
     setting("llc_flush_budget", Kind::Number(0, 500_000), "0", "Microseconds a second that each last-level cache may spend on flushes for suspects."),
@@ -92,6 +108,7 @@ pub const ALL: [Setting; 20] = [
     setting("alpha", Kind::Number(1, MILLION), "1", "What a window that fires adds to the score, times its weight."),
     setting("beta", Kind::Number(0, MILLION), "1", "What any other window takes off. Under surplus, a quarter of this."),
     setting("gamma", Kind::Number(1, MILLION), "100", "The score at which a process is suspected."),
+    setting("enforce", Kind::Switch, "true", "If false, a verdict is reported and changes no level."),
     setting("unwatched", Kind::Word(&["isolated", "trusted"]), "\"isolated\"", "The level of a process that runs where the monitor is blind."),
     setting("monitor", Kind::Word(&["perf", "direct", "off"]), "\"perf\"", "perf shares the counters, direct owns them, and with off levels change only on request."),
 ];

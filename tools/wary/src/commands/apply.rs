@@ -5,14 +5,17 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use wary_core::kernel::System;
-use wary_core::settings::{Values, file};
+use wary_core::settings::Values;
+use wary_core::settings::file::{self, Config};
 
+use crate::host::places;
 use crate::output::note;
 
 /// Apply the configuration file to the running kernel
 ///
 /// It applies every setting or none. A setting that the file leaves out keeps
-/// its present value. wary.service runs this at boot. See wary.toml(5).
+/// its present value. Then it sets the levels of the file's units and cgroups.
+/// wary.service runs this at boot. See wary.toml(5).
 #[derive(clap::Args)]
 pub struct Args {
     /// The file [default: /etc/wary.toml, over what `wary calibrate` saved]
@@ -27,7 +30,17 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
     if args.check {
         return Ok(config.map(drop)?);
     }
-    set(system, config.context("nothing was changed")?, out)
+    let Config { values, places } = config.context("nothing was changed")?;
+    system.require_wary()?;
+    // Another file adds to what the usual one has set, and takes no unit's level away.
+    let whole = args.file.is_none();
+    let settings = set(system, values, out);
+    // A floor holds even where a monitor, say, is refused.
+    places::apply(system, &places, whole, out)?;
+    match places.is_empty() {
+        true => settings,
+        false => settings.context("the units and cgroups are set, but as for the settings"),
+    }
 }
 
 /// Every setting or none.
@@ -103,6 +116,7 @@ mod tests {
             fake.write("/wary.toml", text);
             super::file::read(&fake.system.path("/wary.toml"))
                 .unwrap()
+                .values
                 .len()
         };
         assert_eq!(count(shipped), 0);

@@ -80,6 +80,13 @@ fn configuration_page() -> String {
                 "{meaning} It takes {kind}. The default is {default}."
             ))]);
     }
+    page.control("SH", ["UNITS AND CGROUPS"]).text([roman(
+        "After the settings, the sections [units] and [cgroups] may list systemd's services and \
+         slices, and paths of cgroups, in lines such as redis-server = \"trusted\" or \
+         \"/docker\" = \"isolated\". The level is default, trusted, isolated or suspected, and \
+         the word exempt after it or alone stops verdicts there. A cgroup or slice is made if it \
+         is missing. `wary unit` edits the first section.",
+    )]);
     page.control("SH", ["SEE ALSO"]).text([
         bold("wary"),
         roman("(1), "),

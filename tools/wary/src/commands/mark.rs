@@ -10,7 +10,7 @@ use super::options::choice;
 /// Raise a running process's level
 ///
 /// When this returns, all the process's threads are at the new level. Children
-/// that it already has keep theirs. A level never falls, and only a holder of
+/// that it already has keep theirs. This never lowers a level, and only a holder of
 /// CAP_SYS_ADMIN may raise another user's process.
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,8 +31,8 @@ pub fn run(system: &System, &Args { pid, level }: &Args) -> Result<()> {
     let now = process::one(system, pid)?.level;
     match errno(&error) {
         Errno::EPERM | Errno::EACCES if now > level => bail!(
-            "process {pid} is {now}, and a running process's level only rises: \
-             as root, start it again with `wary run --level {level}`"
+            "process {pid} is {now}, and a marked process's level only rises: \
+             as root, use `wary pardon`, or start it again with `wary run --level {level}`"
         ),
         Errno::EPERM | Errno::EACCES => bail!(
             "process {pid} is another user's, or privileged: raising it needs CAP_SYS_ADMIN \

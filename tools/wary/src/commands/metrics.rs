@@ -1,13 +1,17 @@
 //! `wary metrics`
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write as _};
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use strum::VariantArray;
-use wary_core::kernel::{Support, System, WARY, process};
+use wary_core::detector::rule::Reason;
+use wary_core::kernel::process::{self, Process};
+use wary_core::kernel::{Support, System, WARY};
 use wary_core::level::Level;
+use wary_core::place::Place;
 use wary_doctor::judge::Mitigation;
 
 /// Print metrics in Prometheus's text format
@@ -17,11 +21,15 @@ use wary_doctor::judge::Mitigation;
 #[derive(clap::Args)]
 pub struct Args {}
 
+/// The rest are counted together, so that a page has a bounded number of series.
+const MOST_GROUPS: usize = 50;
+
 /// The files of /sys/kernel/wary/stats. One that is not here is exported too.
 #[rustfmt::skip]
-const STATISTICS: [(&str, &str); 15] = [
+const STATISTICS: [(&str, &str); 16] = [
     ("raised_isolated", "Processes raised to isolated."),
     ("raised_suspected", "Processes raised to suspected."),
+    ("pardons", "Pardons of running processes."),
     ("windows", "Windows that the monitor has judged."),
     ("windows_direct", "Windows that looked like a direct probe."),
     ("windows_indirect", "Windows that looked like an indirect probe."),
@@ -53,9 +61,10 @@ impl Page {
         self
     }
 
-    /// Labels hold only the kernel's own words, never a process's name.
+    /// No label may hold a line break.
     fn sample(&mut self, labels: &[(&str, &str)], value: impl Display) {
-        let pairs = labels.iter().map(|(name, text)| format!("{name}={text:?}"));
+        let escaped = |text: &str| text.replace('\\', r"\\").replace('"', r#"\""#);
+        let pairs = (labels.iter()).map(|(name, text)| format!("{name}=\"{}\"", escaped(text)));
         let labels = match Vec::from_iter(pairs).as_slice() {
             [] => String::new(),
             pairs => format!("{{{}}}", pairs.join(",")),
@@ -106,6 +115,11 @@ fn state(system: &System, page: &mut Page) -> Result<()> {
         "Whether the monitor has lent its counters, and detects nothing.",
         state == "lent",
     );
+    page.flag(
+        "enforcing",
+        "Whether a verdict raises its process, or is only reported.",
+        !system.value("enforce").is_ok_and(|text| text == "0"),
+    );
     let skipped = system.value("skipped")?;
     page.metric(
         "mitigation_skipped",
@@ -134,6 +148,7 @@ fn processes(system: &System, page: &mut Page) -> Result<()> {
     for (level, count) in counts {
         page.sample(&[("level", &level.to_string())], count);
     }
+    groups(&processes, page);
     let watched = processes.iter().filter(|one| one.level < Level::Suspected);
     if let Some(score) = watched.filter_map(|process| process.score).max() {
         page.metric(
@@ -143,6 +158,70 @@ fn processes(system: &System, page: &mut Page) -> Result<()> {
         .sample(&[], score);
     }
     Ok(())
+}
+
+#[derive(Default)]
+struct Group {
+    levels: BTreeMap<Level, usize>,
+    verdicts: usize,
+}
+
+impl Group {
+    fn add(&mut self, process: &Process) {
+        *self.levels.entry(process.level).or_default() += 1;
+        let was_raised = process.reason.parse::<Reason>().is_ok();
+        self.verdicts += usize::from(was_raised || process.verdict.is_some());
+    }
+}
+
+/// Below the top, a plain cgroup's names may be its user's, who could make any number of them.
+fn group_of(place: &Place) -> String {
+    let name = place.name().unwrap_or("/");
+    let end = name.match_indices('/').nth(1).map(|(at, _)| at);
+    name[..end.unwrap_or(name.len())].into()
+}
+
+fn groups(processes: &[Process], page: &mut Page) {
+    let by = |name_of: &dyn Fn(&Process) -> String| {
+        let mut groups = BTreeMap::<String, Group>::new();
+        for process in processes {
+            groups.entry(name_of(process)).or_default().add(process);
+        }
+        groups
+    };
+    let mut ranked = Vec::from_iter(by(&|process| group_of(&process.place)));
+    ranked.sort_by_key(|(_, group)| {
+        let has = |level| group.levels.contains_key(&level);
+        let size: usize = group.levels.values().sum();
+        Reverse((
+            group.verdicts > 0,
+            has(Level::Suspected),
+            has(Level::Trusted),
+            size,
+        ))
+    });
+    ranked.truncate(MOST_GROUPS);
+    let groups = by(&|process| {
+        let name = Some(group_of(&process.place));
+        let name = name.filter(|name| ranked.iter().any(|(kept, _)| kept == name));
+        name.unwrap_or_else(|| "other".into())
+    });
+    page.metric(
+        "group_processes",
+        "Processes at each level, by container, unit or top cgroup.",
+    );
+    for (name, group) in &groups {
+        for (level, count) in &group.levels {
+            page.sample(&[("group", name), ("level", level.into())], count);
+        }
+    }
+    page.metric(
+        "group_verdicts",
+        "Processes that are under a verdict, enforced or not.",
+    );
+    for (name, group) in &groups {
+        page.sample(&[("group", name)], group.verdicts);
+    }
 }
 
 fn statistics(system: &System, page: &mut Page) -> Result<()> {
@@ -187,6 +266,7 @@ mod tests {
             r#"wary_info{mode="detect",monitor="perf",smt="off"} 1"#,
             "wary_monitor_blind 1",
             "wary_monitor_lent 0",
+            "wary_enforcing 1",
             r#"wary_mitigation_skipped{mitigation="pti"} 1"#,
             r#"wary_mitigation_skipped{mitigation="verw"} 1"#,
             r#"wary_mitigation_skipped{mitigation="bhb"} 0"#,
@@ -199,11 +279,34 @@ mod tests {
             r#"wary_processes{level="trusted"} 1"#,
             r#"wary_processes{level="isolated"} 0"#,
             r#"wary_processes{level="suspected"} 1"#,
+            r#"wary_group_processes{group="/",level="trusted"} 1"#,
+            r#"wary_group_processes{group="/",level="suspected"} 1"#,
+            r#"wary_group_verdicts{group="/"} 1"#,
             "wary_highest_score 9",
             "wary_newer_total 5",
             "wary_windows_total 12",
         ];
         assert_eq!(samples(&fake), expected);
+    }
+
+    #[test]
+    fn the_groups_are_bounded_and_one_with_a_verdict_is_always_named() {
+        let fake = Fake::wary();
+        for pid in 1..=200 {
+            fake.thread(pid, pid, "a", "trusted reason=default");
+            fake.write(&format!("/proc/{pid}/cgroup"), format!("0::/{pid}.service"));
+        }
+        fake.thread(300, 300, "b", "trusted reason=default verdict=direct");
+        fake.write("/proc/300/cgroup", "0::/z\"\x1b/below");
+        let mut samples = samples(&fake);
+        samples.retain(|line| line.starts_with("wary_group_"));
+        assert_eq!(samples.len(), 2 * 51);
+        for expected in [
+            r#"wary_group_processes{group="other",level="trusted"} 151"#,
+            r#"wary_group_verdicts{group="/z\"\\u{1b}"} 1"#,
+        ] {
+            assert!(samples.contains(&expected.into()), "{samples:#?}");
+        }
     }
 
     #[test]

@@ -2,12 +2,14 @@
 
 mod apply;
 mod calibrate;
+mod cgroup;
 mod doctor;
 mod lend;
 mod manual;
 mod mark;
 mod metrics;
 mod options;
+mod pardon;
 mod pmu;
 mod record;
 mod replay;
@@ -18,6 +20,7 @@ mod status;
 #[cfg(test)]
 mod testing;
 mod trace;
+mod unit;
 mod watch;
 
 use std::io::Write;
@@ -44,6 +47,9 @@ pub enum Command {
     Status(status::Args),
     Run(run::Args),
     Mark(mark::Args),
+    Pardon(pardon::Args),
+    Unit(unit::Args),
+    Cgroup(cgroup::Args),
     Watch(watch::Args),
     Metrics(metrics::Args),
     Apply(apply::Args),
@@ -58,6 +64,8 @@ pub enum Command {
     CalibrationLoad(calibrate::LoadArgs),
     #[command(hide = true)]
     SelftestSubject(selftest::SubjectArgs),
+    #[command(hide = true)]
+    UnitStart(unit::StartArgs),
     Completions(manual::CompletionsArgs),
     ManPages(manual::PagesArgs),
 }
@@ -70,6 +78,10 @@ impl Command {
             Self::Status(args) => status::run(system, &args, out),
             Self::Run(args) => return Ok(run::run(system, &args)),
             Self::Mark(args) => mark::run(system, &args),
+            Self::Pardon(args) => pardon::run(system, &args, out),
+            Self::Unit(args) => unit::run(system, &args, out),
+            Self::UnitStart(args) => return Ok(unit::start(system, &args)),
+            Self::Cgroup(args) => cgroup::run(system, &args, out),
             Self::Watch(args) => watch::run(system, &args, out),
             Self::Metrics(_) => metrics::run(system, out),
             Self::Apply(args) => apply::run(system, &args, out),

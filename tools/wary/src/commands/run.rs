@@ -8,8 +8,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
+use wary_core::kernel::cgroup::Cgroup;
 use wary_core::kernel::{NEXT_EXEC, OWN_LEVEL, Support, System};
-use wary_core::level::Level;
+use wary_core::level::{Level, Policy};
 use wary_core::text::printable;
 
 use super::options::choice;
@@ -83,7 +84,15 @@ fn prepare(system: &System, args: &Args) -> Result<()> {
 
 /// Arranges that the next exec gives `level`.
 fn set_level(system: &System, level: Level, inherit: bool) -> Result<()> {
-    let Some(obstacle) = obstacle(system, level)? else {
+    let cgroup = Cgroup::own(system);
+    if let Some((floor, source)) = cgroup.as_ref().and_then(Cgroup::floor) {
+        ensure!(
+            level >= floor,
+            "nothing in the cgroup {source} runs below {floor}"
+        );
+    }
+    let is_granted = cgroup.is_some_and(|it| it.in_effect().0 == Policy::Trusted);
+    let Some(obstacle) = obstacle(system, level, is_granted && !inherit)? else {
         let raised = system.write(OWN_LEVEL, &level.to_string());
         return raised.with_context(|| format!("cannot become {level}"));
     };
@@ -97,8 +106,8 @@ fn set_level(system: &System, level: Level, inherit: bool) -> Result<()> {
 }
 
 /// Why raising this process and then a plain exec may not give `level`.
-fn obstacle(system: &System, level: Level) -> Result<Option<String>> {
-    if level == Level::Trusted {
+fn obstacle(system: &System, level: Level, is_granted: bool) -> Result<Option<String>> {
+    if level == Level::Trusted && !is_granted {
         if let Ok(state) = system.value("monitor_state")
             && state.starts_with("blind")
             && !system.trusts_unwatched()

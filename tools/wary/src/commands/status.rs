@@ -15,7 +15,9 @@ use crate::output;
 /// Show each process's level, the reason for it, and its score
 ///
 /// The highest levels come first. A score is the highest of the process's
-/// threads', and is shown only to a holder of CAP_SYS_ADMIN.
+/// threads', and is shown only to a holder of CAP_SYS_ADMIN. The last column names
+/// the container, the systemd unit or else the cgroup. A verdict that was not
+/// enforced shows in place of the reason, as in `direct?`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Show this process alone
@@ -45,7 +47,8 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
         };
     }
     let mut processes = process::all(system)?;
-    processes.sort_by_key(|process| Reverse((process.level, process.score)));
+    processes
+        .sort_by_key(|process| Reverse((process.level, process.verdict.is_some(), process.score)));
     let overview = Overview {
         mode: system.value("mode").ok(),
         monitor: system.value("monitor").ok(),
@@ -69,16 +72,20 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
 
 fn table(out: &mut impl Write, processes: &[Process]) -> Result<()> {
     let mut users = HashMap::new();
-    let mut rows = vec![["PID", "USER", "LEVEL", "REASON", "SCORE", "COMMAND"].map(String::from)];
+    let has_places = processes.iter().any(|it| it.place.name().is_some());
+    let place = if has_places { "IN" } else { "" };
+    let titles = ["PID", "USER", "LEVEL", "REASON", "SCORE", "COMMAND", place];
+    let mut rows = vec![titles.map(String::from)];
     for process in processes {
         let user = users.entry(process.uid);
         rows.push([
             process.pid.to_string(),
             user.or_insert_with(|| user::name(process.uid)).clone(),
             process.level.to_string(),
-            process.reason.clone(),
+            (process.verdict.as_ref()).map_or(process.reason.clone(), |it| format!("{it}?")),
             process.score.map_or("-".into(), |score| score.to_string()),
             process.command.clone(),
+            process.place.name().unwrap_or_default().into(),
         ]);
     }
     output::table(out, rows)
@@ -119,6 +126,24 @@ PID  USER  LEVEL      REASON   SCORE  COMMAND
 1    root  trusted    default  0      init
 ";
         assert_eq!(status(&busy_system(), None, false).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_unit_and_a_verdict_that_was_not_enforced_are_shown() {
+        let fake = Fake::wary();
+        fake.thread(5, 5, "db", "trusted reason=cgroup score=100 verdict=direct");
+        fake.write(
+            "/proc/5/cgroup",
+            "1:cpu:/other\n0::/system.slice/db.service",
+        );
+        let expected = "PID  USER  LEVEL    REASON   SCORE  COMMAND  IN\n\
+                        5    root  trusted  direct?  100    db       db.service\n";
+        assert_eq!(status(&fake, Some(5), false).unwrap(), expected);
+        let json: Value = status(&fake, Some(5), true).unwrap().parse().unwrap();
+        assert_eq!(
+            ["reason", "verdict", "unit", "cgroup"].map(|key| &json[key]),
+            ["cgroup", "direct", "db.service", "/system.slice/db.service"]
+        );
     }
 
     #[test]

@@ -11,7 +11,7 @@ use wary_core::kernel::System;
 
 use crate::host::child::{command_of, passed_on};
 use crate::host::stop::Stop;
-use crate::observe::monitor;
+use crate::observe::monitor::{self, Subject};
 use crate::output::{NewFile, note};
 
 /// Record the monitor's windows, for `wary replay`
@@ -51,7 +51,9 @@ pub fn run(system: &System, args: &Args) -> Result<ExitCode> {
             system,
             &header,
             &stop,
-            command.as_mut(),
+            command
+                .as_mut()
+                .map_or(Subject::Everything, Subject::Command),
             args.duration,
             &mut keep,
         )

@@ -43,8 +43,12 @@ impl Stop {
     }
 
     pub fn was_signalled(&self) -> Result<bool> {
-        let goes_on = self.wait(self.signals.as_fd(), PollFlags::POLLIN, PollTimeout::ZERO)?;
-        Ok(!goes_on)
+        Ok(!self.pause(0)?)
+    }
+
+    /// False if it is time to stop.
+    pub fn pause(&self, milliseconds: u16) -> Result<bool> {
+        self.wait(self.signals.as_fd(), PollFlags::POLLIN, milliseconds.into())
     }
 
     /// False if it is time to stop.

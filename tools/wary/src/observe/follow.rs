@@ -15,29 +15,17 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use wary_core::detector::rule::{STARTUP, Window};
-use wary_core::detector::trace::{self, Counts, Record};
+use wary_core::detector::rule::STARTUP;
+use wary_core::detector::trace::Record;
 use wary_core::kernel::{System, now, process};
 use wary_core::text::printable;
 
 use super::Sink;
-use super::counters::{Counters, Plan, explained};
+use super::counters::{Counters, Plan};
 use super::huge_pages::HugePages;
+use super::thread::{self, PATIENCE_MILLISECONDS, Thread};
 use crate::host::child::allow_most_files;
 use crate::host::stop::Stop;
-
-/// Well within the time in which a thread's buffer fills.
-const PATIENCE_MILLISECONDS: u16 = 10;
-
-struct Thread {
-    pid: u32,
-    command: String,
-    /// Absent if they were refused, as when there are too many threads.
-    counters: Option<Counters>,
-    /// The cycles that are left of its start.
-    startup: u64,
-    is_first: bool,
-}
 
 struct Follower<'a> {
     system: &'a System,
@@ -131,41 +119,13 @@ fn resume(tid: u32, signal: i32) {
     unsafe { libc::ptrace(libc::PTRACE_CONT, tid, 0_usize, signal as usize) };
 }
 
-impl Thread {
-    fn counts(
-        &mut self,
-        tid: u32,
-        time: u64,
-        window: Window,
-        huge_pages: &mut HugePages,
-    ) -> Counts {
-        let starting = self.startup > 0;
-        self.startup = self.startup.saturating_sub(window.cycles);
-        Counts {
-            time,
-            pid: self.pid,
-            tid,
-            window,
-            huge: huge_pages.of(self.pid, &window),
-            starting,
-            first: std::mem::take(&mut self.is_first),
-            score: None,
-            command: self.command.clone(),
-        }
-    }
-}
-
 impl Follower<'_> {
-    fn name(&self, tid: u32) -> String {
-        trace::command(&process::name(self.system, tid).unwrap_or_default())
-    }
-
     fn admit(&mut self, pid: u32, tid: u32, startup: u64) -> Result<()> {
         let counters = Counters::open(self.plan, tid as i32).ok();
         if counters.is_none() {
             (self.sink)(Record::Lost { count: 1 })?;
         }
-        let command = self.name(tid);
+        let command = thread::name(self.system, tid);
         self.threads.insert(
             tid,
             Thread {
@@ -181,19 +141,7 @@ impl Follower<'_> {
     }
 
     fn drain(&mut self) -> Result<()> {
-        let mut windows = Vec::new();
-        for (&tid, thread) in &mut self.threads {
-            while let Some(counters) = &mut thread.counters
-                && let Some((time, window)) = counters.next_window()?
-            {
-                windows.push(thread.counts(tid, time, window, &mut self.huge_pages));
-            }
-        }
-        windows.sort_by_key(|counts| counts.time);
-        windows
-            .into_iter()
-            .map(Record::Window)
-            .try_for_each(&mut self.sink)
+        thread::drain(&mut self.threads, &mut self.huge_pages, self.sink)
     }
 
     fn handle(&mut self, tid: u32, status: i32) -> Result<()> {
@@ -214,7 +162,7 @@ impl Follower<'_> {
             (libc::PTRACE_EVENT_EXEC, Some(former_tid)) => {
                 self.huge_pages.forget(tid);
                 if let Some(mut thread) = self.threads.remove(&former_tid) {
-                    thread.command = self.name(tid);
+                    thread.command = thread::name(self.system, tid);
                     (thread.startup, thread.is_first) = (STARTUP, true);
                     self.threads.insert(tid, thread);
                 }
@@ -247,14 +195,11 @@ impl Follower<'_> {
     }
 
     fn finish(&mut self, tid: u32) -> Result<()> {
-        let Some(mut thread) = self.threads.remove(&tid) else {
+        let Some(thread) = self.threads.remove(&tid) else {
             return Ok(());
         };
-        let (pid, time) = (thread.pid, now());
-        let window = thread.counters.as_mut().map(Counters::rest).transpose();
-        let window = window.map_err(explained)?.unwrap_or_default();
-        let counts = thread.counts(tid, time, window, &mut self.huge_pages);
-        (self.sink)(Record::ThreadExit(counts))?;
+        let pid = thread.pid;
+        (self.sink)(thread.end(tid, &mut self.huge_pages)?)?;
         if self.threads.values().any(|thread| thread.pid == pid) {
             return Ok(());
         }
@@ -265,6 +210,10 @@ impl Follower<'_> {
             status(creator).is_some_and(|(_, uids)| status(tid) == Some((creator, uids)))
         });
         self.huge_pages.forget(pid);
-        (self.sink)(Record::ProcessExit { time, pid, heir })
+        (self.sink)(Record::ProcessExit {
+            time: now(),
+            pid,
+            heir,
+        })
     }
 }

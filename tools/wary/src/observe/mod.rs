@@ -1,11 +1,15 @@
-//! A running command's windows: the monitor's own, or the like of them from perf.
+//! The windows of a command, or of what is running: the monitor's own, or the like of them from perf.
 
+mod attach;
 mod counters;
 mod follow;
 mod huge_pages;
 pub mod monitor;
+pub mod running;
+mod thread;
 
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wary_core::detector::rule::{BASIC_EVENTS, Kind, Settings};
@@ -15,6 +19,8 @@ use wary_core::settings::Values;
 use wary_pmu::liveness;
 
 use self::counters::{Counters, NO_COUNTERS, Plan, explained};
+use self::monitor::Subject;
+use self::running::Running;
 use crate::host::machine::Machine;
 use crate::host::stop::Stop;
 
@@ -56,7 +62,25 @@ impl Observer {
         let stop = Stop::on_signals()?;
         match self.plan {
             Some(plan) => follow::record(system, &stop, plan, command, sink),
-            None => monitor::record(system, &self.header, &stop, Some(command), None, sink),
+            None => {
+                let subject = Subject::Command(command);
+                monitor::record(system, &self.header, &stop, subject, None, sink)
+            }
+        }
+    }
+
+    /// Until they end, the time is up or a signal comes.
+    pub fn watch_running(
+        &self,
+        system: &System,
+        running: &Running,
+        duration: Option<Duration>,
+        sink: Sink,
+    ) -> Result<()> {
+        let (stop, subject) = (Stop::on_signals()?, Subject::Running(running));
+        match self.plan {
+            Some(plan) => attach::record(system, &stop, plan, running, duration, sink),
+            None => monitor::record(system, &self.header, &stop, subject, duration, sink).map(drop),
         }
     }
 }

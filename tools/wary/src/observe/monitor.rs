@@ -14,6 +14,7 @@ use wary_core::kernel::{System, now};
 use wary_pmu::sampling::{Commands, Name, Target};
 
 use super::Sink;
+use super::running::{BETWEEN_LOOKS, Running, require_initial_pids};
 use crate::host::child::spawn;
 use crate::host::machine::Machine;
 use crate::host::stop::Stop;
@@ -27,16 +28,28 @@ pub fn header(system: &System) -> Result<Header> {
     )?)
 }
 
-/// Records a command and its descendants until it ends, or else everything. The status is
-/// absent if the time or a signal came first.
+pub enum Subject<'a> {
+    Everything,
+    /// With its descendants.
+    Command(&'a mut Command),
+    Running(&'a Running),
+}
+
+/// Records until the subject ends. The status is a command's, if that ended before the time
+/// was up or a signal came.
 pub fn record(
     system: &System,
     header: &Header,
     stop: &Stop,
-    command: Option<&mut Command>,
+    subject: Subject,
     duration: Option<Duration>,
     sink: Sink,
 ) -> Result<Option<ExitStatus>> {
+    let (command, running) = match subject {
+        Subject::Everything => (None, None),
+        Subject::Command(command) => (Some(command), None),
+        Subject::Running(running) => (None, require_initial_pids(system).map(|()| Some(running))?),
+    };
     let target = command.as_ref().map_or(Target::All, |_| Target::Programs);
     let mut stream = Stream {
         instance: Instance::open(system, &windows::SETUP)?,
@@ -48,8 +61,20 @@ pub fn record(
     };
     let mut child = command.map(spawn).transpose()?;
     stream.family = child.as_ref().map(|child| Family::of(child.id()));
-    let (start, mut status) = (Instant::now(), None);
+    if running.is_some() {
+        stream.family = Some(Family::default());
+    }
+    let (start, mut status, mut last_look) = (Instant::now(), None, None::<Instant>);
     while status.is_none() && duration.is_none_or(|most| start.elapsed() < most) {
+        if let Some(running) = running
+            && last_look.is_none_or(|last| last.elapsed() >= BETWEEN_LOOKS)
+        {
+            let Some(members) = running.members(system)? else {
+                break;
+            };
+            stream.admit(members)?;
+            last_look = Some(Instant::now());
+        }
         let pipe = stream.instance.as_fd();
         if !stop.wait(pipe, PollFlags::POLLIN, PATIENCE_MILLISECONDS.into())? {
             break;
@@ -61,7 +86,7 @@ pub fn record(
     stream.changes.look();
     stream.drain()?;
     ensure!(
-        stream.family.is_none_or(|family| family.born),
+        stream.family.is_none_or(|family| family.unborn.is_none()),
         "the command is not in the trace, which has the pids of the initial pid namespace"
     );
     Ok(status)
@@ -78,6 +103,19 @@ struct Stream<'a> {
 }
 
 impl Stream<'_> {
+    /// Those that have left go only after their last records have been read.
+    fn admit(&mut self, members: Vec<u32>) -> Result<()> {
+        let family = self.family.get_or_insert_default();
+        let members = HashSet::from_iter(members);
+        let left = Vec::from_iter(family.alive.difference(&members).copied());
+        family.alive.extend(members);
+        self.drain()?;
+        if let Some(family) = &mut self.family {
+            family.alive.retain(|pid| !left.contains(pid));
+        }
+        Ok(())
+    }
+
     fn drain(&mut self) -> Result<()> {
         self.commands.iter_mut().for_each(Commands::refresh);
         let start = now();
@@ -140,18 +178,18 @@ impl Stream<'_> {
     }
 }
 
-/// A command and its descendants.
+/// Some processes and their descendants.
+#[derive(Default)]
 struct Family {
-    root: u32,
-    born: bool,
+    /// A command of ours whose fork the trace has yet to show.
+    unborn: Option<u32>,
     alive: HashSet<u32>,
 }
 
 impl Family {
     fn of(root: u32) -> Self {
         Self {
-            root,
-            born: false,
+            unborn: Some(root),
             alive: HashSet::new(),
         }
     }
@@ -159,9 +197,8 @@ impl Family {
     fn owns(&mut self, record: &Record) -> bool {
         match record {
             Record::Fork { pid, child_pid, .. } => {
-                let is_root = !self.born && (*pid, *child_pid) == (std::process::id(), self.root);
-                self.born |= is_root;
-                let is_ours = is_root || self.alive.contains(pid);
+                let is_root = |root: &mut u32| (*pid, *child_pid) == (std::process::id(), *root);
+                let is_ours = self.unborn.take_if(is_root).is_some() || self.alive.contains(pid);
                 // While the monitor is off, exits go unseen, and a stranger may get one of our pids.
                 match is_ours {
                     true => self.alive.insert(*child_pid),

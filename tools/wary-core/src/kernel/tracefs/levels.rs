@@ -6,12 +6,16 @@
 //!             wary-71      [000]     3.250000: wary_level: pid=70 level=isolated from=trusted reason=request comm=sleep
 //! ```
 //!
-//! A name has at most 15 bytes, too few to imitate the start of a record.
+//! A name has at most 15 bytes, too few to imitate the start of a record. A record with the
+//! process's cgroup may come first, and a cgroup's name cannot hold a line break.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
+use crate::detector::rule::Reason;
 use crate::kernel::{Error, Result};
 use crate::level::Level;
+use crate::place::Place;
 use crate::text::printable;
 
 pub const SETUP: [(&str, &str); 5] = [
@@ -20,7 +24,7 @@ pub const SETUP: [(&str, &str); 5] = [
     ("buffer_percent", "0"),
     ("buffer_size_kb", "256"),
     ("trace_options", "context-info"),
-    ("events/wary/wary_level/enable", "1"),
+    ("events/wary/enable", "1"),
 ];
 
 /// The first name is padded to this.
@@ -29,7 +33,7 @@ const NAME_WIDTH: usize = 16;
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record {
     Change(Change),
-    /// The reader fell behind, by this many changes if the kernel knows.
+    /// The reader fell behind, by this many records if the kernel knows.
     Lost(Option<u64>),
 }
 
@@ -41,21 +45,47 @@ pub struct Change {
     pub from: Level,
     pub reason: String,
     pub command: String,
+    pub place: Place,
+    /// False if it is only what a verdict would have done.
+    pub enforced: bool,
 }
 
-/// Parses what one read returned, which is always whole records.
-pub fn parse(mut text: &[u8]) -> Result<Vec<Record>> {
-    let mut records = Vec::new();
-    while !text.is_empty() {
-        let next = lost(text).or_else(|| change(text));
-        let (record, rest) = next.ok_or_else(|| {
-            let start = String::from_utf8_lossy(&text[..text.len().min(160)]);
-            Error::unexpected("the kernel's trace", start)
-        })?;
-        records.push(record);
-        text = rest;
+impl Change {
+    pub fn is_verdict(&self) -> bool {
+        self.level == Level::Suspected && self.reason.parse::<Reason>().is_ok()
     }
-    Ok(records)
+}
+
+#[derive(Default)]
+pub struct Parser {
+    /// By pid, until its change comes. Another CPU's records may lie in between.
+    places: HashMap<u32, Place>,
+}
+
+impl Parser {
+    /// Parses what one read returned, which is always whole records.
+    pub fn parse(&mut self, mut text: &[u8]) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        while !text.is_empty() {
+            if let Some((pid, path, rest)) = cgroup(text) {
+                self.places.insert(pid, Place::of(path));
+                text = rest;
+                continue;
+            }
+            let next = lost(text).or_else(|| change(text));
+            let (mut record, rest) = next.ok_or_else(|| {
+                let start = String::from_utf8_lossy(&text[..text.len().min(160)]);
+                Error::unexpected("the kernel's trace", start)
+            })?;
+            match &mut record {
+                Record::Change(it) => it.place = self.places.remove(&it.pid).unwrap_or_default(),
+                Record::Lost(_) => self.places.clear(),
+            }
+            records.push(record);
+            text = rest;
+        }
+        Ok(records)
+    }
 }
 
 fn split<'a>(text: &'a [u8], separator: &str) -> Option<(&'a str, &'a [u8])> {
@@ -73,10 +103,26 @@ fn lost(text: &[u8]) -> Option<(Record, &[u8])> {
     Some((Record::Lost(count.trim().parse().ok()), rest))
 }
 
+/// The pid, the path and the rest.
+fn cgroup(text: &[u8]) -> Option<(u32, &[u8], &[u8])> {
+    let text = text.get(NAME_WIDTH..)?.strip_prefix(b"-")?;
+    let end = text.iter().position(|&byte| byte == b'\n')?;
+    let (fields, path) = split(&text[..end], " path=")?;
+    let words = Vec::from_iter(fields.split_whitespace());
+    let [writer, _cpu, _time, "wary_cgroup:", pid] = words[..] else {
+        return None;
+    };
+    writer.parse::<u32>().ok()?;
+    let pid = pid.strip_prefix("pid=")?.parse().ok()?;
+    Some((pid, path, &text[end + 1..]))
+}
+
 fn change(text: &[u8]) -> Option<(Record, &[u8])> {
     let (change, text) = up_to_name(text)?;
-    let starts_record =
-        |rest: &[u8]| rest.is_empty() || lost(rest).is_some() || up_to_name(rest).is_some();
+    let starts_record = |rest: &[u8]| {
+        let is_whole = lost(rest).is_some() || cgroup(rest).is_some();
+        rest.is_empty() || is_whole || up_to_name(rest).is_some()
+    };
     let ends_name = |&at: &usize| text.get(at) == Some(&b'\n') && starts_record(&text[at + 1..]);
     let end = (0..NAME_WIDTH).find(ends_name)?;
     let command = printable(&text[..end]);
@@ -89,7 +135,17 @@ fn change(text: &[u8]) -> Option<(Record, &[u8])> {
 fn up_to_name(text: &[u8]) -> Option<(Change, &[u8])> {
     let (fields, rest) = split(text.get(NAME_WIDTH..)?.strip_prefix(b"-")?, " comm=")?;
     let words = Vec::from_iter(fields.split_whitespace());
-    let [writer, _cpu, time, "wary_level:", pid, level, from, reason] = words[..] else {
+    let [
+        writer,
+        _cpu,
+        time,
+        event @ ("wary_level:" | "wary_unenforced:"),
+        pid,
+        level,
+        from,
+        reason,
+    ] = words[..]
+    else {
         return None;
     };
     writer.parse::<u32>().ok()?;
@@ -102,6 +158,8 @@ fn up_to_name(text: &[u8]) -> Option<(Change, &[u8])> {
         from: from.strip_prefix("from=")?.parse().ok()?,
         reason: reason.strip_prefix("reason=")?.into(),
         command: String::new(),
+        place: Place::default(),
+        enforced: event == "wary_level:",
     };
     Some((change, rest))
 }
@@ -131,7 +189,32 @@ mod tests {
             from: Level::Trusted,
             reason: "direct".into(),
             command: printable(name),
+            place: Place::default(),
+            enforced: true,
         })
+    }
+
+    fn parse(text: &[u8]) -> Result<Vec<Record>> {
+        Parser::default().parse(text)
+    }
+
+    #[test]
+    fn a_cgroup_goes_with_the_next_change_of_its_process_alone() {
+        let cgroup = |pid| {
+            format!(
+                "{:>16}-71 [000] 3.000250: wary_cgroup: pid={pid} path=/{pid} comm=x\n",
+                "a\nb"
+            )
+        };
+        let mut parser = Parser::default();
+        let text = [line(b"\n"), (cgroup(70) + &cgroup(9)).into()].concat();
+        assert_eq!(parser.parse(&text).unwrap(), [record(b"\n")]);
+        let records = parser.parse(&line(b"x").repeat(2)).unwrap();
+        let [Record::Change(first), second] = &records[..] else {
+            panic!("{records:?}");
+        };
+        assert_eq!(first.place.name(), Some("/70 comm=x"));
+        assert_eq!(*second, record(b"x"));
     }
 
     #[test]

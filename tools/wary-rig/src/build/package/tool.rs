@@ -13,14 +13,17 @@ use crate::{Lab, Result, payload};
 const FIELDS: &str = "\
 Section: admin
 Description: shows and sets the mitigation levels of processes
- The operator's tool for a wary kernel, and the unit that applies
- /etc/wary.toml at boot. `wary doctor` also works on a stock kernel.
+ The operator's tool for a wary kernel, and the units that apply
+ /etc/wary.toml at boot and log verdicts. `wary doctor` also works on a stock
+ kernel.
 ";
 
 /// Each file of tools/wary/system, and where it goes.
-const SYSTEM_FILES: [(&str, &str); 4] = [
+const SYSTEM_FILES: [(&str, &str); 6] = [
     ("wary.toml", "etc"),
     ("wary.service", "lib/systemd/system"),
+    ("wary-watch.service", "lib/systemd/system"),
+    ("alerts.yml", "usr/share/wary"),
     ("trusted.conf", "usr/share/doc/wary/examples"),
     ("isolated.conf", "usr/share/doc/wary/examples"),
 ];
@@ -47,10 +50,12 @@ pub fn package(lab: &Lab, out: &Path) -> Result<PathBuf> {
         deb.write(&format!("{folder}/{name}"), text)?;
     }
     deb.write("usr/share/doc/wary/copyright", payload::text("LICENSE")?)?;
-    // Always on, as systemd-sysctl is. The unit skips itself on other kernels.
+    // Always on, as systemd-sysctl is. The units skip themselves on other kernels.
     let wants = deb.path("lib/systemd/system/sysinit.target.wants");
     files::create_folder(&wants)?;
-    symlink("../wary.service", wants.join("wary.service"))?;
+    for unit in ["wary.service", "wary-watch.service"] {
+        symlink(format!("../{unit}"), wants.join(unit))?;
+    }
 
     for (shell, path) in COMPLETIONS {
         let script = capture(Command::new(&wary).args(["completions", shell]))?;

@@ -70,7 +70,7 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
         return Ok(());
     }
     // Before the save, so that a damaged file changes nothing.
-    let own = file::read_own(system)?;
+    let own = file::read_own(system)?.values;
     let earlier = saved::save(&args.output, &text).context("nothing was changed")?;
     writeln!(out, "\nSaved in {}", args.output.display())?;
     if let Some(earlier) = earlier {

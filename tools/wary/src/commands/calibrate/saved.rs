@@ -68,7 +68,10 @@ mod tests {
             save(&path, &text(&values(phi1), "a\nphi2 = 5", Method::Robust))?;
         }
         for (extension, phi1) in [("toml.1", 1), ("toml.2", 2), ("toml", 3)] {
-            assert_eq!(file::read(&path.with_extension(extension))?, values(phi1));
+            assert_eq!(
+                file::read(&path.with_extension(extension))?.values,
+                values(phi1)
+            );
         }
         Ok(())
     }

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use nix::poll::{PollFlags, PollTimeout};
 use nix::sys::prctl::set_child_subreaper;
 use nix::sys::signal::{SigHandler, Signal, signal};
+use wary_core::kernel::cgroup::Cgroup;
 use wary_core::kernel::{NEXT_EXEC, OWN_LEVEL, System};
-use wary_core::level::Level;
+use wary_core::level::{Level, Policy};
 
 use crate::host::machine::Machine;
 use crate::host::stop::Stop;
@@ -29,9 +30,16 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Fails unless wary is on.
+    /// Fails unless wary is on, and no cgroup sets the level.
     pub fn begin(system: &'a System, machine: &'a Machine) -> Result<Self> {
         system.require_wary()?;
+        if let Some((policy, cgroup)) = Cgroup::own(system).map(|own| own.in_effect()) {
+            ensure!(
+                policy == Policy::Default,
+                "the cgroup {cgroup} makes the checks {policy}: run them outside it, as with \
+                 `systemd-run --scope --slice=selftest wary selftest`"
+            );
+        }
         // This asks for what an exec gets anyway.
         let is_root = match system.write(NEXT_EXEC, "none") {
             Ok(()) => true,

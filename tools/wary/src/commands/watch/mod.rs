@@ -1,29 +1,33 @@
 //! `wary watch`
 
+mod event;
+
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::os::fd::AsFd;
-use std::time::{Duration, SystemTime};
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
-use humantime::format_rfc3339_micros;
 use nix::poll::PollFlags;
-use nix::time::ClockId;
-use serde::Serialize;
 use wary_core::kernel::System;
 use wary_core::kernel::tracefs::Instance;
-use wary_core::kernel::tracefs::levels::{self, Record};
-use wary_core::level::Level;
+use wary_core::kernel::tracefs::levels::{self, Parser};
 
+use self::event::Event;
+use crate::host::child::spawn;
+use crate::host::journal;
 use crate::host::stop::Stop;
 use crate::output::{self, note};
 
+const PATIENCE_MILLISECONDS: u16 = 10;
+
 /// Print each change of level as it happens
 ///
-/// It needs root, and reads the wary:wary_level tracepoint through a tracefs
-/// instance of its own, which it removes when it ends. If it falls behind, a line
-/// says how many changes were lost. Times are in UTC, and pids are those of the
-/// initial pid namespace.
+/// It needs root, and reads the kernel's tracepoints through a tracefs instance of
+/// its own, which it removes when it ends. If it falls behind, a line says how many
+/// changes were lost at most. Times are in UTC, and pids are those of the initial
+/// pid namespace.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print a JSON object on each line
@@ -32,39 +36,47 @@ pub struct Args {
     /// End after this many changes
     #[arg(long, value_name = "N")]
     count: Option<NonZeroU64>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "event", rename_all = "lowercase")]
-enum Event {
-    Change {
-        time: String,
-        pid: u32,
-        level: Level,
-        from: Level,
-        reason: String,
-        command: String,
-    },
-    Lost {
-        time: String,
-        count: Option<u64>,
-    },
+    /// Print nothing, and send verdicts and pardons to the journal
+    #[arg(long, conflicts_with = "json")]
+    journal: bool,
+    /// Run this shell command for each verdict, and wait for it
+    ///
+    /// Its environment has WARY_PID, WARY_COMMAND, WARY_REASON, WARY_ENFORCED, WARY_UNIT,
+    /// WARY_CONTAINER and WARY_CGROUP. A process chooses its own name, so quote them. Its output
+    /// goes to standard error.
+    #[arg(long, value_name = "COMMAND")]
+    exec: Option<OsString>,
 }
 
 pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
     system.require_wary()?;
-    let stop = Stop::on_signals()?.writing_to("-");
+    let mut stop = Stop::on_signals()?;
+    match args.journal {
+        true => journal::check(system)?,
+        false => stop = stop.writing_to("-"),
+    }
     let mut instance = Instance::open(system, &levels::SETUP)?;
     note("watching for changes of level");
-    let mut left = args.count.map_or(u64::MAX, u64::from);
+    let (mut parser, mut left) = (Parser::default(), args.count.map_or(u64::MAX, u64::from));
     while stop.until_ready(instance.as_fd(), PollFlags::POLLIN)? {
-        for record in levels::parse(instance.read()?)? {
+        for record in parser.parse(instance.read()?)? {
+            let event = Event::of(record)?;
             // A write to a full pipe would be deaf to signals.
-            if !stop.until_ready(io::stdout().as_fd(), PollFlags::POLLOUT)? {
+            if !args.journal && !stop.until_ready(io::stdout().as_fd(), PollFlags::POLLOUT)? {
                 return Ok(());
             }
-            left -= u64::from(matches!(record, Record::Change(_)));
-            print(out, &event(record)?, args.json)?;
+            if args.journal {
+                // One entry is lost, and not all the later ones.
+                log(system, &event).unwrap_or_else(|error| note(format!("{error:#}")));
+            } else if args.json {
+                output::json(out, &event)?;
+            } else {
+                writeln!(out, "{} {event}", event.time())?;
+            }
+            if let Some(script) = args.exec.as_ref().filter(|_| event.is_verdict()) {
+                execute(script, &event, &stop).unwrap_or_else(|error| note(format!("{error:#}")));
+            }
+            left -= u64::from(event.change().is_some());
             if left == 0 {
                 return Ok(());
             }
@@ -73,45 +85,38 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn event(record: Record) -> Result<Event> {
-    let uptime = Duration::from(ClockId::CLOCK_BOOTTIME.now()?);
-    let now = SystemTime::now();
-    let ago = |age| format_rfc3339_micros((now - age).max(SystemTime::UNIX_EPOCH)).to_string();
-    Ok(match record {
-        Record::Change(change) => Event::Change {
-            time: ago(uptime.saturating_sub(change.since_boot)),
-            pid: change.pid,
-            level: change.level,
-            from: change.from,
-            reason: change.reason,
-            command: change.command,
-        },
-        Record::Lost(count) => Event::Lost {
-            time: ago(Duration::ZERO),
-            count,
-        },
-    })
+fn log(system: &System, event: &Event) -> Result<()> {
+    let Some(fields) = event.fields() else {
+        return Ok(());
+    };
+    let (warning, notice) = ("4", "5");
+    let is_pardon = event.change().is_some() && !event.is_verdict();
+    let message = event.to_string();
+    let mut entry = vec![
+        ("MESSAGE", message.as_str()),
+        ("PRIORITY", if is_pardon { notice } else { warning }),
+        ("SYSLOG_IDENTIFIER", "wary"),
+    ];
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_empty()) {
+        entry.push((name, value));
+        // So that `journalctl -u` and `systemctl status` show it with the unit's own lines.
+        entry.extend((*name == "WARY_UNIT").then_some(("OBJECT_SYSTEMD_UNIT", value.as_str())));
+    }
+    journal::send(system, entry.into_iter())
 }
 
-fn print(out: &mut impl Write, event: &Event, json: bool) -> Result<()> {
-    match event {
-        _ if json => output::json(out, event)?,
-        Event::Change {
-            time,
-            pid,
-            level,
-            from,
-            reason,
-            command,
-        } => {
-            writeln!(
-                out,
-                "{time} pid {pid} {from} -> {level} ({reason}) {command}"
-            )?;
-        }
-        Event::Lost { time, count } => {
-            let count = count.map_or("some".into(), |count| count.to_string());
-            writeln!(out, "{time} lost {count} changes")?;
+fn execute(script: &OsString, event: &Event, stop: &Stop) -> Result<()> {
+    let mut shell = Command::new("sh");
+    shell.arg("-c").arg(script);
+    shell.envs(event.fields().unwrap_or_default());
+    let mut child = spawn(shell.stdin(Stdio::null()).stdout(io::stderr()))?;
+    while stop.pause(PATIENCE_MILLISECONDS)? {
+        if let Some(status) = child.try_wait()? {
+            anyhow::ensure!(
+                status.success(),
+                "the command of --exec ended with {status}"
+            );
+            break;
         }
     }
     Ok(())

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::json;
 use wary_core::detector::rule::{Kind, Settings};
+use wary_core::kernel::cgroup::Cgroup;
 use wary_core::kernel::tracefs::windows;
 use wary_core::level::Level;
 
@@ -68,6 +69,10 @@ pub fn spares_honest_loads(trial: &Trial) -> Result<Finding> {
 fn obstacle(trial: &Trial) -> Result<Option<&'static str>> {
     Ok(if trial.system.value("monitor_state")? != "running" {
         Some("it needs a monitor that watches every CPU")
+    } else if trial.system.value("enforce").is_ok_and(|text| text == "0") {
+        Some("verdicts are not enforced")
+    } else if Cgroup::own(trial.system).is_some_and(|own| own.is_exempt()) {
+        Some("the caller's cgroup is exempt from verdicts")
     } else if trial.own_level == Level::Suspected && !trial.is_root {
         Some("the caller is a suspect already, and so is all that it starts")
     } else {
