@@ -19,6 +19,7 @@ pub mod shell;
 pub mod wait;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs, thread};
 
@@ -42,4 +43,12 @@ pub fn skip(reason: &str) -> Result<()> {
         log.write_all(line.as_bytes())?;
     }
     Ok(())
+}
+
+pub const NO_PROMTOOL: &str = "there is no promtool, on PATH or in Debian's prometheus";
+
+pub fn promtool() -> Option<PathBuf> {
+    let unpacked = || Some(lab().unpack("prometheus").ok()?.join("usr/bin/promtool"));
+    let path = which::which("promtool").ok().or_else(unpacked);
+    path.filter(|path| path.exists())
 }

@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 use procfs::process::{Process, all_processes};
 use wary_steps::GUEST_FOLDER;
 
-use crate::{Result, in_guest};
+use crate::{Result, debian, in_guest, is_service};
 
 pub const PAUSE: Duration = Duration::from_millis(1);
 pub const EVERYONE: Pid = Pid::from_raw(-1);
@@ -27,7 +27,14 @@ pub fn command(program: impl AsRef<Path>) -> Command {
     let mut command = Command::new(program.as_ref());
     if in_guest() {
         command.env_clear().envs([
-            ("PATH", "/usr/local/bin:/bin"),
+            (
+                "PATH",
+                if is_service() {
+                    debian::PATH
+                } else {
+                    "/usr/local/bin:/bin"
+                },
+            ),
             ("HOME", "/root"),
             ("LAB", GUEST_FOLDER),
         ]);

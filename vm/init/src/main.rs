@@ -3,12 +3,13 @@
 //!
 //! The plan and the reports are those of `wary-steps`. Reports go to the virtio port `status`.
 //!
-//! As any other process than the first, `wary-init FOLDER` follows the plan in that folder on the
+//! In a Debian root it is a service of systemd's instead. As any other process, `wary-init FOLDER` follows the plan in that folder on the
 //! running system, and reports on standard output. It then mounts nothing, and ends no process but
 //! its own descendants. It knows nothing of suites, or of what the steps are for.
 
 mod attached;
 mod children;
+mod debian;
 mod describe;
 mod guest;
 mod ports;
@@ -43,7 +44,14 @@ fn main() -> ExitCode {
 }
 
 fn in_guest() -> bool {
-    process::id() == 1
+    process::id() == 1 || is_service()
+}
+
+fn is_service() -> bool {
+    let is_asked = env::args_os()
+        .nth(1)
+        .is_some_and(|it| it == debian::AS_SERVICE);
+    is_asked && Path::new("/etc/wary-guest").exists()
 }
 
 /// Leaves nothing running.
@@ -57,10 +65,13 @@ fn finish() {
 }
 
 fn serve_guest() -> Result<()> {
-    guest::prepare()?;
     let plan = enter(Path::new(GUEST_FOLDER))?;
-    if plan.start_cpus {
-        guest::start_cpus();
+    if !is_service() {
+        guest::prepare()?;
+        if plan.start_cpus {
+            guest::start_cpus();
+        }
+        plan.debian.as_deref().map(debian::hand_over).transpose()?;
     }
     let reporter = Reporter::new(ports::open("status")?);
     // With a command, this port is the command's.

@@ -20,6 +20,8 @@ pub const GUEST_FOLDER: &str = "/lab";
 pub const PLAN_FILE: &str = ".plan";
 /// If the lab's folder has this file, [`Plan::command`] reads it instead of the port `stdin`.
 pub const INPUT_FILE: &str = ".stdin";
+/// The package in the lab's folder that a Debian root gets before it starts.
+pub const PACKAGE_FILE: &str = ".wary.deb";
 /// Starts the line on the console in which init says why it cannot report.
 pub const COMPLAINT: &str = "wary-init: ";
 
@@ -27,6 +29,8 @@ pub const COMPLAINT: &str = "wary-init: ";
 pub struct Plan {
     /// Brings the offline CPUs up first.
     pub start_cpus: bool,
+    /// Hands over to the Debian root on the first disk, and takes these paths along.
+    pub debian: Option<Vec<PathBuf>>,
     pub steps: Vec<Step>,
     /// Runs after the steps.
     pub command: Option<Attached>,

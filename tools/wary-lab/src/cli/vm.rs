@@ -33,6 +33,17 @@ pub struct Args {
     /// current one.
     #[arg(long, value_name = "HOST[:GUEST]")]
     file: Vec<OsString>,
+    /// Boot a Debian root with systemd and wary's package, on the debug kernel. It needs root
+    #[arg(long)]
+    debian: bool,
+    /// Install this package of Debian's in that root
+    #[arg(
+        long,
+        value_name = "PACKAGE",
+        requires = "debian",
+        value_delimiter = ','
+    )]
+    install: Vec<String>,
     /// Add to the kernel's command line
     #[arg(long, value_name = "ARGS")]
     append: Vec<String>,
@@ -102,6 +113,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     if let Some(flavour) = args.flavour {
         boot = boot.flavour(flavour);
+    }
+    if args.debian {
+        boot = boot.debian(args.install);
     }
     if let Some(image) = args.kernel {
         boot = boot.kernel(Kernel {

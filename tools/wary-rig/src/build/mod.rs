@@ -1,6 +1,7 @@
 //! Builds kernels, QEMU, programs, root file systems and packages.
 
 pub(crate) mod busybox;
+pub(crate) mod debian;
 pub(crate) mod initramfs;
 pub(crate) mod inputs;
 pub mod kernel;

@@ -22,6 +22,8 @@ pub struct Boot {
     pub(crate) seed: u64,
     pub(crate) flavour: Option<Flavour>,
     pub(crate) kernel: Option<Kernel>,
+    /// The packages of its Debian root, if it has one.
+    pub(crate) debian: Option<Vec<String>>,
     pub(crate) append: Vec<String>,
     pub(crate) qemu_args: Vec<OsString>,
     pub(crate) programs: Vec<PathBuf>,
@@ -57,6 +59,7 @@ impl Boot {
             seed: 1,
             flavour: None,
             kernel: None,
+            debian: None,
             append: Vec::new(),
             qemu_args: Vec::new(),
             programs: Vec::new(),
@@ -125,6 +128,14 @@ impl Boot {
     /// Boots a kernel that the lab did not build.
     pub fn kernel(mut self, kernel: Kernel) -> Self {
         self.kernel = Some(kernel);
+        self
+    }
+
+    /// Boots a Debian root with these packages and wary's, and takes the steps once systemd has
+    /// started all. Only the debug build has what that needs, so it is the default.
+    pub fn debian(mut self, packages: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.debian = Some(packages.into_iter().map(Into::into).collect());
+        self.flavour = self.flavour.or(Some(Flavour::Debug));
         self
     }
 
@@ -217,6 +228,13 @@ impl Boot {
         self.machine == Machine::Tcg && self.cpus > 1
     }
 
+    /// What was put in the guest by name.
+    fn own_paths(&self) -> Vec<PathBuf> {
+        let copies = self.copies.iter().map(|copied| copied.to.clone());
+        let files = self.files.iter().map(|(path, _)| path.into());
+        copies.chain(files).chain([self.folder.clone()]).collect()
+    }
+
     /// What init is to do, as JSON.
     pub(crate) fn plan(&self) -> std::io::Result<Vec<u8>> {
         let command = self.command.clone().map(|words| Attached {
@@ -225,6 +243,7 @@ impl Boot {
         });
         Ok(serde_json::to_vec(&Plan {
             start_cpus: self.starts_cpus_late(),
+            debian: self.debian.is_some().then(|| self.own_paths()),
             steps: self.steps.clone(),
             command,
         })?)

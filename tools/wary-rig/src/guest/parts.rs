@@ -1,16 +1,17 @@
 //! Puts a guest together from the lab's inputs.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use wary_steps::{GUEST_FOLDER, INPUT_FILE, PLAN_FILE};
+use wary_steps::{GUEST_FOLDER, INPUT_FILE, PACKAGE_FILE, PLAN_FILE};
 
 use super::arms::needs_all_counters;
 use super::key::Key;
 use super::machine::Hardware;
 use crate::build::initramfs::{Initramfs, MOST_BYTES};
 use crate::build::inputs::{Input, Keep};
+use crate::build::{debian, package};
 use crate::error::{ensure, fail};
 use crate::guest::{model, qemu};
 use crate::lab::Bootable;
@@ -36,6 +37,7 @@ pub struct Parts<'a> {
     kernel: Bootable,
     /// Without the modules, which belong to the arm.
     root: Initramfs,
+    disk: Option<PathBuf>,
     memory_mb: u64,
 }
 
@@ -57,9 +59,11 @@ impl<'a> Parts<'a> {
             memory_mb += MEMORY_PER_BYTE * rounded.saturating_sub(USUAL_FILES_MB);
         }
         check_fit(&root, memory_mb)?;
+        let disk = boot.debian.as_ref().map(|names| debian::disk(lab, names));
         let plugin = || lab.built("wary-plugin", "libwary_plugin.so");
         let model = cpu.map(|cpu| plugin().map(|plugin| (Arc::clone(&plugin.file), cpu)));
         Ok(Self {
+            disk: disk.transpose()?,
             model: model.transpose()?,
             kernel: lab.bootable(recipe)?,
             qemu: lab.inputs()?.file(&lab.qemu(boot.machine)?, Keep::Hash)?,
@@ -98,7 +102,8 @@ impl<'a> Parts<'a> {
         let modules = self.kernel.modules.0.values();
         let modules = modules.flat_map(|module| [&module.file_name, &module.file.sha256]);
         let arm = [&self.kernel.image.sha256, &cmdline];
-        let size = format!("{} {} {}", boot.cpus, boot.threads, self.memory_mb);
+        let mut size = format!("{} {} {}", boot.cpus, boot.threads, self.memory_mb);
+        size.extend(self.disk.iter().map(|disk| disk.to_string_lossy()));
         Key {
             machine: files::fingerprint(machine),
             arm: files::fingerprint(arm.into_iter().chain(modules)),
@@ -131,6 +136,9 @@ impl<'a> Parts<'a> {
         own.extend(boot.starts_cpus_late().then_some("maxcpus=1"));
         let (image, cmdline) = (&self.kernel.image.path, self.cmdline(&own));
         qemu::add_guest(&mut command, boot, self.memory_mb, image, &cmdline);
+        if let Some(disk) = &self.disk {
+            qemu::add_disk(&mut command, disk, scratch.path());
+        }
         command.args(&boot.qemu_args);
         Running::start(cache, scratch, command, boot)
     }
@@ -165,7 +173,11 @@ fn root(lab: &Lab, boot: &Boot) -> Result<Initramfs> {
     for copied in &boot.copies {
         root.check_visible(&folder.join(&copied.to))?;
     }
-    if !names.contains(&"wary") {
+    if boot.debian.is_some() {
+        let scratch = lab.cache().scratch()?;
+        let deb = files::read(&package::tool(lab, scratch.path())?)?;
+        root.add_file(&folder.join(PACKAGE_FILE), deb)?;
+    } else if !names.contains(&"wary") {
         root.add_to_path("wary", &*lab.program(Path::new("wary"))?)?;
     }
     for (name, program) in &programs {

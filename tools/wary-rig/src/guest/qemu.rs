@@ -49,6 +49,15 @@ pub fn add_guest(qemu: &mut Command, boot: &Boot, memory_mb: u64, image: &Path, 
     }
 }
 
+/// What the guest writes goes to a nameless file in `scratch`.
+pub fn add_disk(qemu: &mut Command, disk: &Path, scratch: &Path) {
+    let drive = format!(
+        "file={},format=raw,if=virtio,snapshot=on",
+        option_value(disk)
+    );
+    qemu.args(["-drive", &drive]).env("TMPDIR", scratch);
+}
+
 /// Joins the command's input and QEMU's monitor to sockets, which must stay open until the spawn.
 pub fn connect(qemu: &mut Command, stdin: &UnixStream, monitor: &UnixStream) {
     add_socket(qemu, "stdin", stdin);

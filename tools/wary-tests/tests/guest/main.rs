@@ -2,6 +2,7 @@
 
 mod counters;
 mod detector;
+mod fleets;
 mod levels;
 mod mitigations;
 mod model;

@@ -6,7 +6,7 @@ use anyhow::Result;
 use wary_rig::{Boot, Machine};
 use wary_tests::sandbox::fed;
 use wary_tests::shell::Shell;
-use wary_tests::{lab, skip};
+use wary_tests::{NO_PROMTOOL, promtool, skip};
 
 use super::watcher;
 
@@ -45,10 +45,8 @@ fn a_verdict_reaches_watch_status_and_metrics() -> Result<()> {
 }
 
 fn promtool_accepts(metrics: &str) -> Result<()> {
-    let unpacked = || anyhow::Ok(lab().unpack("prometheus")?.join("usr/bin/promtool"));
-    let promtool = match which::which("promtool").or_else(|_| unpacked()) {
-        Ok(path) if path.exists() => path,
-        _ => return skip("there is no promtool, on PATH or in Debian's prometheus"),
+    let Some(promtool) = promtool() else {
+        return skip(NO_PROMTOOL);
     };
     let accepts = |text: &str| {
         let output = fed(Command::new(&promtool).args(["check", "metrics"]), text);
