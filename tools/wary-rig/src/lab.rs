@@ -36,6 +36,7 @@ struct Seen {
     cpus: Memo<String, Arc<Cpu>>,
     /// The id in its store of each project's release, or of a user's tree.
     trees: Memo<(&'static str, Option<PathBuf>), String>,
+    unpacked: Memo<String, PathBuf>,
     kernels: kernels::Seen,
     programs: programs::Seen,
 }
@@ -95,6 +96,15 @@ impl Lab {
     /// Unpacks one of Debian's packages in the cache, without installing it.
     pub fn unpack(&self, package: &str) -> Result<PathBuf> {
         packages::unpack(&self.cache, package)
+    }
+
+    /// As [`Self::unpack`], and installs the libraries that the package depends on.
+    pub fn unpack_with_libraries(&self, package: &str) -> Result<PathBuf> {
+        let unpack = || {
+            let folder = self.unpack(package)?;
+            packages::require_libraries(&self.cache, package).map(|()| folder)
+        };
+        self.seen.unpacked.get(package.into(), unpack)
     }
 
     pub fn arm(&self, name: &str) -> Result<Arm> {

@@ -9,7 +9,7 @@ use super::show::Detection;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// quick, full, targets, mixed, or a file of your own
+    /// quick, full, targets, mixed, services, or a file of your own
     #[arg(default_value = "quick")]
     suite: String,
     /// Where the results go. Those there that still hold are kept, and the others move to a subfolder

@@ -154,7 +154,10 @@ fn results_of_different_experiments_are_never_mixed() {
 fn mistakes_are_refused_before_anything_is_built() {
     let sandbox = Sandbox::empty();
     for (args, message) in [
-        ("quik", "a suite is quick, full, targets, mixed or a file"),
+        (
+            "quik",
+            "a suite is quick, full, targets, mixed, services or a file",
+        ),
         ("--machine tcg", "choose model, kvm or host"),
         ("--machine host", "name it with --arm"),
         (

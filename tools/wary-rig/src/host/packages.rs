@@ -92,6 +92,16 @@ pub fn unpack(cache: &Cache, package: &str) -> Result<PathBuf> {
     })
 }
 
+pub fn require_libraries(cache: &Cache, package: &str) -> Result<()> {
+    let listed = capture(Command::new("apt-cache").args(["depends", "--important", package]))?;
+    let names = listed.lines();
+    let names = names.filter_map(|line| line.trim().strip_prefix("Depends: "));
+    require(
+        cache,
+        &Vec::from_iter(names.filter(|it| it.starts_with("lib"))),
+    )
+}
+
 fn missing<'a>(packages: &[&'a str]) -> Result<Vec<&'a str>> {
     let mut query = Command::new("dpkg-query");
     let listed = capture(query.args(["--show", "--showformat=${Package} ${db:Status-Status}\n"]))?;

@@ -1,5 +1,6 @@
 //! Times a suite of tests on several arms, one test to a boot.
 
+mod carried;
 mod head;
 mod phoronix;
 mod reading;
@@ -169,6 +170,11 @@ impl Experiment for Bench<'_> {
         boot = case.memory.into_iter().fold(boot, Boot::memory_mb);
         boot = case.cpus.into_iter().fold(boot, Boot::cpus);
         let size = self.blank.size_of(case);
+        let lab = &self.request.lab;
+        boot = carried::programs_and_files(lab, boot.with("wary-counts"), case)?;
+        if !case.data.is_empty() && boot.machine() == Machine::Model {
+            boot = boot.copy(carried::data(lab, case)?, steps::DATA);
+        }
         steps::add(boot.room_for_files(), case, size, self.phoronix.as_ref())
     }
 

@@ -17,6 +17,9 @@ pub const FIGURES: &str = "figures";
 pub const STATS_BEFORE: &str = "stats before";
 pub const WARY_AFTER: &str = "wary after";
 
+/// The folder with what the test's `data` made in another boot.
+pub const DATA: &str = "data";
+
 const WORK: &str = "work";
 /// The warm-up does this fraction of the work.
 const WARM_UP_DIVISOR: u64 = 10;
@@ -34,8 +37,9 @@ pub fn beside(number: usize) -> String {
 }
 
 pub fn add(mut boot: Boot, case: &Case, size: u64, phoronix: Option<&Phoronix>) -> Result<Boot> {
-    boot = (case.all_programs().keys()).fold(boot.with("wary-counts"), Boot::with);
-    boot = (case.files.iter()).fold(boot, |boot, file| boot.copy(file, file));
+    if case.trusted {
+        boot = boot.with("wary");
+    }
     let mut steps = vec![Step::MakeFolder { path: WORK.into() }];
     steps.extend(case.disk.then(|| Step::MountDisk { path: WORK.into() }));
     steps.push(read_folder(STATS_BEFORE, "/sys/kernel/wary/stats"));
@@ -49,9 +53,17 @@ pub fn add(mut boot: Boot, case: &Case, size: u64, phoronix: Option<&Phoronix>) 
         seconds: HEAD_START_SECONDS,
     }));
 
-    let mut runs = Vec::from_iter((!case.setup.is_empty()).then_some((SETUP, size)));
+    let setup = match boot.machine() {
+        _ if case.data.is_empty() => case.setup.clone(),
+        Machine::Model => format!(
+            "find ../{DATA} -mindepth 1 -maxdepth 1 -exec mv {{}} . ';'\n{}",
+            case.setup
+        ),
+        _ => format!("(\n{}\n)\n{}", case.data, case.setup),
+    };
+    let mut runs = Vec::from_iter((!setup.is_empty()).then_some((SETUP, size)));
     let mut env = Vec::new();
-    boot = boot.file(SETUP, &case.setup);
+    boot = boot.file(SETUP, &setup);
     if let Some(profile) = &case.phoronix {
         let phoronix = phoronix.context("there is no Phoronix Test Suite")?;
         (boot, env) = phoronix.add(boot, profile)?;
@@ -92,7 +104,18 @@ pub fn add(mut boot: Boot, case: &Case, size: u64, phoronix: Option<&Phoronix>) 
 fn timed(case: &Case, name: &str, size: u64) -> Command {
     let script = if name == SETUP { SETUP } else { "test" };
     let (output, script) = (format!("../{}", timing(name)), format!("../{script}"));
-    let mut words = vec!["wary-counts", "run", "-o", &output, "--"];
+    let mut words = Vec::new();
+    if case.trusted {
+        words.extend([
+            "wary",
+            "run",
+            "--level=trusted",
+            "--inherit",
+            "--if-available",
+            "--",
+        ]);
+    }
+    words.extend(["wary-counts", "run", "-o", &output, "--"]);
     words.extend(["sh", "-e", "-o", "pipefail", &script]);
     let (size, figures) = (size.to_string(), format!("../{FIGURES}"));
     let stressor = case.stressor.as_ref().filter(|_| name != SETUP);

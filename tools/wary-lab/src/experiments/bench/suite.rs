@@ -1,6 +1,6 @@
 //! A benchmark suite: the tests, the arms, and how often.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
@@ -11,11 +11,12 @@ use crate::experiments::suites;
 use crate::formats::readings::Kind;
 use crate::formats::versioned;
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("quick", "quick"),
     ("full", "full"),
     ("targets", "targets"),
     ("mixed", "mixed"),
+    ("services", "services"),
 ];
 const MOST_ARMS: usize = 30;
 const MOST_TESTS: usize = 300;
@@ -73,6 +74,12 @@ pub struct Case {
     /// A stressor's operations, or `$SIZE` in a command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// Fills the work's folder before the setup. The model's boots share one run of it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub data: String,
+    /// Whether the setup and the command are granted trust, where the kernel has wary.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub trusted: bool,
     /// Runs once, untimed.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub setup: String,
@@ -88,6 +95,10 @@ pub struct Case {
     /// Files and folders of the host's, which a guest gets at the same paths.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// Paths to take from packages without installing those, which would start a server. They are
+    /// under `$LAB/unpacked`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unpack: BTreeMap<String, Vec<String>>,
     /// The guest's, in MiB, beside what its files take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<u32>,
@@ -210,6 +221,17 @@ impl Case {
             matches(&self.phoronix, r"^(pts/\*|[\w-]+/[\w.-]+-\d+\.\d+\.\d+)$")?,
             "phoronix takes a profile with its version, such as local/hackbench-1.0.0, or pts/*"
         );
+        for (package, paths) in &self.unpack {
+            ensure!(
+                matches(&Some(package.clone()), r"^[a-z0-9][a-z0-9+.-]*\*?$")?,
+                "{package:?} is not the name of a package"
+            );
+            let climbs = |path: &String| path.split('/').any(|name| name == "..");
+            ensure!(
+                !paths.iter().any(climbs),
+                "a path in a package cannot have `..`"
+            );
+        }
         if let Some(figure) = &self.figure {
             ensure!(self.command.is_some(), "a figure is for a command");
             ensure!(
