@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use wary_rig::Flavour;
+use wary_tests::lab;
 
-use super::{ALL, BASELINES, Baselines, CPU, Costs, LEVELS, Levels, UNWATCHED, WORK};
+use super::{ALL, BASELINES, Baselines, CPU, Costs, LEVELS, Levels, UNWATCHED, WORK, boot};
 
 #[test]
 fn a_trusted_process_sheds_90_percent_of_the_mitigations_cost() {
@@ -18,19 +19,21 @@ fn an_isolated_process_is_within_5_percent_of_stock() {
 }
 
 #[test]
-fn the_monitor_adds_at_most_60_instructions_and_no_msr_write_to_a_calm_switch() {
+fn the_monitor_adds_at_most_60_instructions_and_no_msr_write_to_a_calm_switch() -> Result<()> {
     let extra = |watched: &Costs, unwatched: &Costs| {
-        (watched.of("pipe")["instructions"] - unwatched.of("pipe")["instructions"]) / 2.0
+        (watched.shortest_pipe - unwatched.shortest_pipe) / 2.0
     };
-    // The hook is the same at each level, but some runs of a pipe are 170 instructions
-    // longer, with or without a monitor. So either level may vouch for it.
     let extras = [
         extra(&LEVELS.trusted, &UNWATCHED.trusted),
         extra(&LEVELS.isolated, &UNWATCHED.isolated),
     ];
-    let is_small = |extra| (1.0..=60.0).contains(extra);
-    assert!(extras.iter().any(is_small), "{extras:?}");
+    assert!(extras.iter().all(|extra| *extra <= 60.0), "{extras:?}");
     assert_eq!(LEVELS.trusted.of("pipe")["msr_writes"], 0.0);
+    // The hook is smaller than what an address space's ID adds to a switch, so the difference
+    // cannot show that there was a monitor.
+    let state = boot("wary", CPU).script("cat /sys/kernel/wary/monitor_state");
+    assert_eq!(lab().run(&state)?.text()?.trim(), "running");
+    Ok(())
 }
 
 #[test]

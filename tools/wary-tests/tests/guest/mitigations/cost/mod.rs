@@ -30,11 +30,15 @@ const BHB_BRANCHES: f64 = 50.0;
 const SKYLAKE_FENCES: [i32; 4] = [1, 3, 1, 2];
 
 /// Every operation's counts, at one level or on one stock kernel.
-struct Costs(Vec<Counts>);
+struct Costs {
+    means: Vec<Counts>,
+    /// Some runs of a pipe are 170 instructions longer, by the path that the scheduler takes.
+    shortest_pipe: f64,
+}
 
 impl Costs {
     fn of(&self, operation: &str) -> &Counts {
-        &self.0[ALL.iter().position(|name| *name == operation).unwrap()]
+        &self.means[ALL.iter().position(|name| *name == operation).unwrap()]
     }
 
     /// Counts under each of `wrappers`, in one boot.
@@ -53,7 +57,14 @@ impl Costs {
             );
             assert_eq!(stale, 0.0, "{name}:{command} used a stale translation");
         }
-        Ok(commands.map(|commands| Self(commands.map(|c| survey.counts(&c)).into())))
+        Ok(wrappers.map(|wrapper| {
+            let label = |operation| format!("{wrapper} count {operation}");
+            let pipes = survey.samples(&label("pipe")).into_iter();
+            Self {
+                means: ALL.map(|it| survey.counts(&label(it))).into(),
+                shortest_pipe: (pipes.map(|it| it["instructions"])).fold(f64::INFINITY, f64::min),
+            }
+        }))
     }
 }
 
