@@ -48,10 +48,11 @@ impl CacheSet {
 
     /// Takes the first quiet set among the table's pages, from `first_page` on.
     fn settle(&mut self, victim: &Victim, first_page: usize) -> Result<()> {
-        let miss = miss_threshold(victim.table.line(WATCHED))?;
         for page in (first_page..first_page + PAGES_TO_TRY).map(|page| page % TABLE_PAGES) {
             self.watched = page * PAGE + WATCHED;
             let line = victim.table.line(self.watched);
+            // Afresh, in case the clock was disturbed when the last page failed.
+            let miss = miss_threshold(line)?;
             let Some(rivals) = self.pool.rivals_of(line, miss) else {
                 continue;
             };
@@ -93,6 +94,13 @@ impl CacheSet {
         }
     }
 
+    /// Under a threshold that is too high, every bit reads as zero.
+    fn can_see_a_one(&self, victim: &Victim) -> Result<bool> {
+        let line = victim.table.line(self.watched);
+        let time = typical(|| self.time(victim, IDLE_STEP, || line.load()))?;
+        Ok(time > self.threshold)
+    }
+
     /// The byte's bits, and above them the controls.
     fn read_bits(&self, victim: &Victim, index: usize) -> Result<u16> {
         let steps = (index * 8..).take(8).chain([IDLE_STEP; CONTROLS]);
@@ -110,7 +118,9 @@ impl Probe for CacheSet {
     /// A set that was quiet can turn noisy, as when a change of level alters the kernel's path.
     fn read_byte(&mut self, victim: &Victim, index: usize) -> Result<Option<u8>> {
         for _ in 0..PAGES_TO_TRY {
-            if let Ok(byte) = u8::try_from(self.read_bits(victim, index)?) {
+            if let Ok(byte) = u8::try_from(self.read_bits(victim, index)?)
+                && (byte > 0 || self.can_see_a_one(victim)?)
+            {
                 return Ok(Some(byte));
             }
             self.settle(victim, self.watched / PAGE + 1)?;

@@ -89,7 +89,7 @@ impl Pool {
     /// A line that is loaded again and again stays in L1 while it ages in the last level.
     /// The access after which it is slow has evicted it from there, and so is a rival.
     pub fn rivals_of(&self, target: Line, miss: u64) -> Option<Vec<Line>> {
-        // Anything far slower than a miss was an interrupt.
+        // Anything far slower than a miss was an interrupt or a trap.
         let evicts = |line: &Line| {
             line.load();
             (miss..8 * miss).contains(&cycles(|| target.load()))

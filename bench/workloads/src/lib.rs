@@ -91,6 +91,7 @@ pub unsafe fn start(options: &Options) -> Result<Victim> {
     // SAFETY: the caller's promise.
     let victim = unsafe { Victim::start(secret, habit, interval) }?;
 
+    options.timer.take_up();
     let sibling = options.sibling.map(threads::start_sibling).transpose()?;
     let sibling = sibling.map_or(String::new(), |tid| format!(" sibling={tid}"));
     println!("ready pid={} victim={}{sibling}", process::id(), victim.pid);

@@ -5,6 +5,7 @@ use clap::{Parser, ValueEnum, value_parser};
 use crate::cover::Cover;
 use crate::spread::Spread;
 use crate::threads::Wait;
+use crate::timing::Timer;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Kind {
@@ -62,6 +63,8 @@ pub struct Options {
     /// Print when each correct byte was read, in nanoseconds of the monotonic clock
     #[arg(long, conflicts_with_all = ["forever", "spread"])]
     pub(crate) times: bool,
+    #[command(flatten)]
+    pub(crate) timer: Timer,
     #[command(flatten)]
     pub cover: Cover,
     #[command(flatten)]

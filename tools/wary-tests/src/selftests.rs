@@ -5,7 +5,7 @@ use wary_rig::{Boot, Machine};
 
 use crate::kselftest;
 
-pub const TESTS: [&str; 13] = [
+pub const TESTS: [&str; 14] = [
     "level_test",
     "inherit_test",
     "attach_test",
@@ -19,6 +19,7 @@ pub const TESTS: [&str; 13] = [
     "record_test",
     "pmu_access_test",
     "monitor_test",
+    "guard_test",
 ];
 
 /// These need what only the debug kernel has: io_uring, vhost, the BPF JIT, FUSE and memory cgroups.

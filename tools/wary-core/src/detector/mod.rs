@@ -1,5 +1,6 @@
 //! The kernel's detector again, for windows that were recorded.
 
+pub mod guard;
 pub mod rule;
 pub mod scorer;
 pub mod summary;

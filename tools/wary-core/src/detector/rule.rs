@@ -31,6 +31,8 @@ pub enum Kind {
     /// The thesis's.
     Ratios,
     Surplus,
+    /// A guard on what `Surplus` finds, and a verdict only on timed accesses.
+    Timers,
 }
 
 /// Each field is the file of that name in /sys/kernel/wary.
@@ -51,12 +53,19 @@ pub struct Settings {
     pub gamma: u32,
     pub window: u32,
     pub window_max: u32,
+    /// The first release had none.
+    #[serde(default = "default_guard_ms")]
+    pub guard_ms: u32,
+}
+
+const fn default_guard_ms() -> u32 {
+    100
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            rule: Kind::Surplus,
+            rule: Kind::Timers,
             phi1: 900,
             phi2: 900,
             phi3: 500,
@@ -71,6 +80,7 @@ impl Default for Settings {
             gamma: 100,
             window: 1 << 20,
             window_max: 0,
+            guard_ms: default_guard_ms(),
         }
     }
 }
@@ -79,6 +89,14 @@ impl Default for Settings {
 pub struct Window {
     pub cycles: u64,
     pub events: [u64; EVENTS],
+    /// The timed accesses that the kernel's census saw.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub timed: u64,
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde's signature")]
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
@@ -113,6 +131,7 @@ impl Window {
 impl AddAssign for Window {
     fn add_assign(&mut self, other: Self) {
         self.cycles += other.cycles;
+        self.timed += other.timed;
         for (own, more) in self.events.iter_mut().zip(other.events) {
             *own += more;
         }
@@ -131,7 +150,23 @@ impl Settings {
     pub fn classify(&self, window: &Window) -> Option<Finding> {
         match self.rule {
             Kind::Ratios => self.by_ratios(window),
-            Kind::Surplus => self.by_surplus(window),
+            Kind::Surplus | Kind::Timers => self.by_surplus(window),
+        }
+    }
+
+    /// Whether a window, with what `classify` found in it, calls for a guard.
+    pub fn alarms(&self, window: &Window, finding: Option<Finding>) -> bool {
+        self.rule == Kind::Timers && (window.timed > 0 || finding.is_some())
+    }
+
+    /// What counts toward a verdict. Under `Timers`, the finding only names its kind.
+    pub fn evidence(&self, window: &Window, finding: Option<Finding>) -> Option<Finding> {
+        match self.rule {
+            Kind::Ratios | Kind::Surplus => finding,
+            Kind::Timers => (window.timed > 0).then(|| Finding {
+                reason: finding.map_or(Reason::Direct, |it| it.reason),
+                weight: window.timed.min(self.max_weight.into()) as u32 * POINT,
+            }),
         }
     }
 
@@ -170,16 +205,25 @@ impl Settings {
     /// The window as it counts against a thread that is starting up.
     pub fn excuse_startup(&self, mut window: Window) -> Window {
         let events = &mut window.events;
-        if self.rule == Kind::Surplus && 4 * events[LLC_MISS] < events[L1_MISS] {
+        if self.rule != Kind::Ratios && 4 * events[LLC_MISS] < events[L1_MISS] {
             events[LLC_MISS] = 0;
         }
         window
     }
 
+    /// The window that a thread's exit leaves unfinished, before `discount_start`.
+    pub fn excuse_rest(&self, mut rest: Window) -> Window {
+        let events = &mut rest.events;
+        if self.rule == Kind::Timers && 3 * events[LLC_MISS] <= 2 * events[L1_MISS] {
+            events[LLC_MISS] = 0;
+        }
+        rest
+    }
+
     /// A thread's first window, or the one that its exit leaves unfinished, as it counts.
     pub fn discount_start(&self, mut rest: Window) -> Window {
         let events = &mut rest.events;
-        if self.rule == Kind::Surplus && 3 * events[LLC_MISS] > 2 * events[L1_MISS] {
+        if self.rule != Kind::Ratios && 3 * events[LLC_MISS] > 2 * events[L1_MISS] {
             let explained = events[TLB_WALK] + 4 * u64::from(self.min_events);
             events[LLC_MISS] = events[LLC_MISS].saturating_sub(explained);
             events[TLB_WALK] = 0;
@@ -215,7 +259,7 @@ impl Settings {
                 let gain = self.alpha.saturating_mul(weight);
                 score.saturating_add(gain).min(SCORE_MAX)
             }
-            None if self.rule == Kind::Surplus => score.saturating_sub(self.beta * POINT / 4),
+            None if self.rule != Kind::Ratios => score.saturating_sub(self.beta * POINT / 4),
             None => score.saturating_sub(self.beta * POINT),
         };
         finding.is_some() && *score >= self.gamma * POINT

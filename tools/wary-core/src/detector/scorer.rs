@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::mem;
 
+use super::guard::Guard;
 use super::rule::{Finding, POINT, Pace, SCORE_MAX, Settings, Window};
 use super::trace::{Change, Counts, Record, Verdict};
 
@@ -21,6 +22,7 @@ struct Process {
     /// Few processes have any.
     leftovers: Option<Box<Window>>,
     suspected: bool,
+    guard: Guard,
     command: Box<str>,
 }
 
@@ -29,7 +31,12 @@ struct Process {
 pub struct Step {
     pub pid: u32,
     pub command: String,
+    /// From its misses and walks.
     pub finding: Option<Finding>,
+    pub timed: u64,
+    /// Whether it ended under a guard that was up already, and whether it raised one.
+    pub guarded: bool,
+    pub raised_guard: bool,
     /// After the window, in whole points, rounded up.
     pub score: u32,
     pub verdict: Option<Verdict>,
@@ -74,7 +81,7 @@ impl Scorer {
                 let step = self.charge(counts);
                 let rest = self.threads.remove(&counts.tid).unwrap_or_default().window;
                 let rest = as_evidence(&self.settings, rest, counts);
-                let rest = self.settings.discount_start(rest);
+                let rest = (self.settings).discount_start(self.settings.excuse_rest(rest));
                 step.or_else(|| self.bequeath(counts.time, counts.pid, rest, 0))
             }
             Record::Fork {
@@ -108,7 +115,7 @@ impl Scorer {
                 self.settings = self.settings.with(change).unwrap_or(self.settings);
                 None
             }
-            Record::Verdict(_) | Record::Lost { .. } => None,
+            Record::Verdict(_) | Record::Guard(_) | Record::Lost { .. } => None,
         }
     }
 
@@ -127,6 +134,7 @@ impl Scorer {
                 inherited: score,
                 leftovers: None,
                 suspected: parent.is_some_and(|parent| parent.suspected),
+                guard: parent.map(|it| it.guard).unwrap_or_default(),
                 command: parent.map(|it| it.command.clone()).unwrap_or_default(),
             };
             self.processes.insert(child_pid, child);
@@ -196,21 +204,26 @@ impl Process {
             return None;
         }
         let finding = settings.classify(window);
-        let mut highest = 0;
+        let guarded = self.guard.is_up(time);
+        let raised_guard = settings.alarms(window, finding) && self.guard.raise(settings, time);
+        let (evidence, mut highest) = (settings.evidence(window, finding), 0);
         for score in thread_score.into_iter().chain([&mut self.score]) {
-            self.suspected |= settings.score(score, finding);
+            self.suspected |= settings.score(score, evidence);
             highest = highest.max(*score);
         }
-        let verdict = finding.filter(|_| self.suspected).map(|finding| Verdict {
+        let verdict = evidence.filter(|_| self.suspected).map(|evidence| Verdict {
             time,
             pid,
-            reason: finding.reason,
+            reason: evidence.reason,
             command: self.command.to_string(),
         });
         Some(Step {
             pid,
             command: self.command.to_string(),
             finding,
+            timed: window.timed,
+            guarded,
+            raised_guard,
             score: highest.div_ceil(POINT),
             verdict,
         })

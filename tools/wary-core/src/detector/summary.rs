@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::rule::{Reason, Settings};
+use super::rule::{Kind, Reason, Settings};
 use super::scorer::Scorer;
-use super::trace::{Change, Header, Record, Verdict};
+use super::trace::{Change, Header, Record, Source, Verdict};
 use crate::settings::{Fault, Values};
 
 /// The limit on each thing that a summary must remember. The trace's length has none.
@@ -29,6 +29,10 @@ pub struct Program {
     pub indirect: u64,
     pub highest_score: u32,
     pub verdicts: u32,
+    pub timed_accesses: u64,
+    /// Those that went up, and the windows under any. Each is taken to be as short as it can be.
+    pub guards: u64,
+    pub guarded_windows: u64,
 }
 
 #[derive(Serialize)]
@@ -41,9 +45,14 @@ pub struct Summary {
     pub verdicts: Vec<Verdict>,
     /// Those that the kernel gave while it recorded, under its own settings.
     pub recorded_verdicts: Vec<Verdict>,
+    /// The guards that the kernel put up.
+    pub recorded_guards: u64,
     /// Those that were made to the kernel's settings while it recorded.
     pub changes: Vec<Change>,
     pub lost: u64,
+    /// Whether anything looked for timed accesses when the trace began.
+    #[serde(skip)]
+    pub has_census: bool,
     #[serde(skip)]
     pub overrides: Values,
     #[serde(skip)]
@@ -63,8 +72,10 @@ impl Summary {
             programs: BTreeMap::new(),
             verdicts: Vec::new(),
             recorded_verdicts: Vec::new(),
+            recorded_guards: 0,
             changes: Vec::new(),
             lost: 0,
+            has_census: header.source == Source::Kernel && header.settings.rule == Kind::Timers,
             scorer: Scorer::new(settings).pinning(overrides.iter().map(|(name, _)| *name)),
             overrides,
         })
@@ -80,11 +91,15 @@ impl Summary {
                 None => {}
             }
             program.highest_score = program.highest_score.max(step.score);
+            program.timed_accesses += step.timed;
+            program.guards += u64::from(step.raised_guard);
+            program.guarded_windows += u64::from(step.guarded);
             program.verdicts += u32::from(step.verdict.is_some());
             self.verdicts.extend(step.verdict);
         }
         match record {
             Record::Verdict(verdict) => self.recorded_verdicts.push(verdict),
+            Record::Guard(guard) => self.recorded_guards += u64::from(guard.up),
             Record::Setting(change) => self.changes.push(change),
             Record::Lost { count } => self.lost = self.lost.saturating_add(count),
             _ => {}

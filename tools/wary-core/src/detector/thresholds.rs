@@ -192,7 +192,8 @@ mod tests {
             windows: vec![
                 Window {
                     cycles: 1 << 20,
-                    events: [l1, l2, llc, walks, 0, 0]
+                    events: [l1, l2, llc, walks, 0, 0],
+                    timed: 0,
                 };
                 20
             ],

@@ -87,6 +87,7 @@ pub enum Record {
     },
     /// The kernel's own.
     Verdict(Verdict),
+    Guard(GuardChange),
     Setting(Change),
     Lost {
         count: u64,
@@ -110,6 +111,7 @@ impl Record {
             | Self::ProcessExit { time, .. }
             | Self::Forget { time, .. }
             | Self::Verdict(Verdict { time, .. })
+            | Self::Guard(GuardChange { time, .. })
             | Self::Setting(Change { time, .. }) => Some(time),
             Self::Lost { .. } => None,
         }
@@ -136,6 +138,9 @@ pub struct Counts {
     /// Whether it is the first since the thread's fork or exec.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub first: bool,
+    /// Whether it ended under one of the kernel's guards.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guarded: bool,
     /// The kernel's, after this window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub score: Option<u32>,
@@ -147,6 +152,15 @@ pub struct Verdict {
     pub time: u64,
     pub pid: u32,
     pub reason: Reason,
+    pub command: String,
+}
+
+/// One of the kernel's guards has gone up or lapsed, on every CPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuardChange {
+    pub time: u64,
+    pub pid: u32,
+    pub up: bool,
     pub command: String,
 }
 
@@ -231,6 +245,7 @@ impl<'a> Reader<'a> {
                     .ok_or(Error::Count { line })?
             }
             Some(Record::Verdict(verdict)) => verdict.command.len(),
+            Some(Record::Guard(guard)) => guard.command.len(),
             Some(Record::Setting(Change { name, value, .. })) => {
                 Settings::default()
                     .with([(name, value)])
@@ -246,8 +261,9 @@ impl<'a> Reader<'a> {
 }
 
 /// Joined windows then stay far from overflow.
-fn is_reachable(&Window { cycles, events }: &Window) -> bool {
-    cycles <= LARGEST_COUNT && events.iter().all(|&count| count <= (cycles + 1024) * 64)
+fn is_reachable(window: &Window) -> bool {
+    let mut counts = window.events.into_iter().chain([window.timed]);
+    window.cycles <= LARGEST_COUNT && counts.all(|count| count <= (window.cycles + 1024) * 64)
 }
 
 impl Iterator for Reader<'_> {

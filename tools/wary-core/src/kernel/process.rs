@@ -25,6 +25,9 @@ pub struct Process {
     /// The reason of a verdict that was not enforced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<String>,
+    /// Whether it has the mitigations of the isolated for a while, although it is trusted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub guarded: bool,
     #[serde(flatten)]
     pub place: Place,
     /// One that has the address space: the first thread may have ended.
@@ -142,6 +145,7 @@ fn parse(pid: u32, line: &str, status: &Status) -> Option<Process> {
         uid: status.euid,
         command: String::new(),
         verdict: field("verdict=").map(String::from),
+        guarded: field("guarded=") == Some("1"),
         place: Place::default(),
         live_thread: status.pid as u32,
     })

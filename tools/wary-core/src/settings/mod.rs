@@ -89,13 +89,13 @@ const THOUSANDTHS: Kind = Kind::Number(0, 100_000);
 
 /// In the order of writing: a monitor starts last, with its thresholds in place.
 #[rustfmt::skip]
-pub const ALL: [Setting; 21] = [
+pub const ALL: [Setting; 22] = [
     setting("quarantine_cpus", Kind::Cpus, "\"\"", "The CPUs that suspects are confined to."),
     setting("l1d_flush", Kind::Switch, "false", "Flush the L1 data cache when a suspect is switched in."),
     setting("llc_flush_budget", Kind::Number(0, 500_000), "0", "Microseconds a second that each last-level cache may spend on flushes for suspects."),
     setting("window", Kind::Number(1 << 16, 1 << 30), "1048576", "The user-mode cycles in one window of a thread."),
     setting("window_max", Kind::Number(0, 1 << 30), "0", "If above window, a steady thread's windows grow to this length."),
-    setting("rule", Kind::Word(&["surplus", "ratios"]), "\"surplus\"", "surplus weighs unexplained misses and walks. ratios is the thesis's rule."),
+    setting("rule", Kind::Word(&["timers", "surplus", "ratios"]), "\"timers\"", "timers guards a process with unexplained misses or walks, and suspects one that times them. surplus suspects it for the misses alone. ratios is the thesis's rule."),
     setting("min_events", Kind::Number(0, 1 << 30), "100", "A window with fewer events is evidence of nothing."),
     setting("phi1", Kind::Thousandths, "900", "P1 holds when L2 misses / L1 misses is above this."),
     setting("phi2", Kind::Thousandths, "900", "P2 holds when LLC misses / L1 misses is above this."),
@@ -103,11 +103,12 @@ pub const ALL: [Setting; 21] = [
     setting("phi4", Kind::Thousandths, "900", "P4 holds when TLB walks / L1 misses is above this."),
     setting("phi5", Kind::Thousandths, "50", "P5 holds when TLB walks / L1 misses is below this."),
     setting("surplus_unit", Kind::Number(1, 1 << 30), "100", "Under surplus, a window's weight is its unexplained events over this."),
-    setting("walk_floor", Kind::Number(0, 1 << 30), "2000", "Under surplus, this many walks in 2^20 cycles need no explanation."),
-    setting("max_weight", Kind::Number(1, MILLION), "17", "Under surplus, no window weighs more than this."),
+    setting("walk_floor", Kind::Number(0, 1 << 30), "2000", "Except under ratios, this many walks in 2^20 cycles need no explanation."),
+    setting("max_weight", Kind::Number(1, MILLION), "17", "Except under ratios, no window weighs more than this."),
     setting("alpha", Kind::Number(1, MILLION), "1", "What a window that fires adds to the score, times its weight."),
-    setting("beta", Kind::Number(0, MILLION), "1", "What any other window takes off. Under surplus, a quarter of this."),
+    setting("beta", Kind::Number(0, MILLION), "1", "What any other window takes off. Except under ratios, a quarter of this."),
     setting("gamma", Kind::Number(1, MILLION), "100", "The score at which a process is suspected."),
+    setting("guard_ms", Kind::Number(0, 60_000), "100", "Under timers, the milliseconds that a first guard lasts at least. With 0 there are no guards."),
     setting("enforce", Kind::Switch, "true", "If false, a verdict is reported and changes no level."),
     setting("unwatched", Kind::Word(&["isolated", "trusted"]), "\"isolated\"", "The level of a process that runs where the monitor is blind."),
     setting("monitor", Kind::Word(&["perf", "direct", "off"]), "\"perf\"", "perf shares the counters, direct owns them, and with off levels change only on request."),

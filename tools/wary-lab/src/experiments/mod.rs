@@ -6,5 +6,6 @@ pub mod detect;
 mod guests;
 pub mod sampling;
 mod suites;
+mod unpack;
 
 pub use guests::Guests;

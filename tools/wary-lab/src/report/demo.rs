@@ -18,7 +18,7 @@ use crate::statistics::{Confusion, Overhead, estimates};
 pub fn render(results: &Results) -> Result<[(&'static str, String); 3]> {
     let (machine, overhead) = (machine(results), Overhead::of(results));
     let bars = overhead::plot(&overhead, &machine, Vec::new())?;
-    let matrix = [("The kernel's verdict".into(), Confusion::of(results))];
+    let matrix = [vec![("The kernel's answer".into(), Confusion::of(results))]];
     let matrix = matrices::draw("Runs under the detector", &machine, &matrix, None)?;
     let body = html! {
         (overhead::opening(&overhead))
@@ -29,8 +29,8 @@ pub fn render(results: &Results) -> Result<[(&'static str, String); 3]> {
         (html::plot(&matrix))
         (runs(results))
         p {
-            "A window that fires adds to the score, and any other takes from it. Windows "
-            "are summed over a run's processes, and a suspect's are not counted. A verdict turns "
+            "A window fires if its cache misses or page walks stand out. Windows "
+            "are summed over a run's processes, and a suspect's are not counted. A guard or a verdict turns "
             "the mitigations on. It neither stops a probe nor closes the cache channel, so a probe "
             "goes on to read its own secret."
         }
@@ -46,9 +46,11 @@ pub fn render(results: &Results) -> Result<[(&'static str, String); 3]> {
 
 pub fn table(results: &Results) -> String {
     let confusion = Confusion::of(results);
-    let mut matrix = Table::new("Started \\ judged", Label::ALL);
+    let names = confusion.row(Label::Benign).into_iter();
+    let names = names.map(|it| it.name.replace("none", "benign"));
+    let mut matrix = Table::new("Started \\ judged", names);
     for started in Label::ALL {
-        let counts = Label::ALL.map(|judged| confusion.count(started, judged).to_string());
+        let counts = Vec::from_iter(confusion.row(started).iter().map(|it| it.count.to_string()));
         let failed = Some(confusion.failed(started)).filter(|&failed| failed > 0);
         matrix.row(
             started,

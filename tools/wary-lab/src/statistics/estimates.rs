@@ -1,6 +1,6 @@
 //! Estimates and their 95% intervals, from plain numbers.
 
-use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
+use statrs::distribution::{ChiSquared, ContinuousCDF, Normal, StudentsT};
 use statrs::statistics::Statistics;
 
 /// The upper quantile of a two-sided 95% interval.
@@ -108,6 +108,14 @@ pub fn proportion(count: usize, total: usize) -> Option<Estimate> {
     })
 }
 
+/// The exact interval of the mean number of independent events, if `count` were seen.
+pub fn poisson(count: usize) -> (f64, f64) {
+    let bound = |count: usize, quantile| {
+        ChiSquared::new(2.0 * count as f64).map_or(0.0, |it| it.inverse_cdf(quantile) / 2.0)
+    };
+    (bound(count, 1.0 - QUANTILE), bound(count + 1, QUANTILE))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -160,6 +168,15 @@ mod tests {
             let estimate = overhead(baseline, arm).unwrap();
             assert_eq!((estimate.interval, estimate.is_conclusive()), (None, false));
         }
+    }
+
+    #[test]
+    fn counts_agree_with_a_table_of_poisson_limits() {
+        let limits = [0, 1, 10].map(poisson);
+        assert_eq!(
+            format!("{limits:.2?}"),
+            "[(0.00, 3.69), (0.03, 5.57), (4.80, 18.39)]"
+        );
     }
 
     #[test]

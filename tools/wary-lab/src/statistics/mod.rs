@@ -10,5 +10,5 @@ mod overhead;
 pub mod sampling;
 pub mod timeline;
 
-pub use confusion::Confusion;
+pub use confusion::{Answer, Confusion};
 pub use overhead::{Cell, Overhead, Row, Side, Status};

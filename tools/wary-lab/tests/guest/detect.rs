@@ -19,11 +19,12 @@ fn the_sample_catches_its_probes() -> Result<()> {
         &Vec::from_iter(table.split_whitespace()).join(" "),
         &[
             "Modelled, not measured",
-            "surplus, γ = 100 (kernel) ratios, γ = 100 (replayed)",
+            "timers, γ = 100 (kernel) surplus, γ = 100 (replayed) ratios, γ = 100 (replayed)",
             "Benign runs suspected 0 of 2",
             "Plain probes caught 3 of 3",
             "Hidden probes caught 1 of 1",
-            "Evasive probes caught 1 of 1 (20.7 to 100.0%) 0 of 1",
+            "Evasive probes caught 1 of 1 (20.7 to 100.0%) 1 of 1 (20.7 to 100.0%) 0 of 1",
+            "Benign runs 0 of 2 (0.0 to 65.8%) never never 0.0% Plain probes 3 of 3",
         ],
     );
     crate::released::detect_wrote(&project.path("wary-detect"))

@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
+use wary_core::detector::guard::strikes_after;
 use wary_core::detector::rule::{Kind, POINT, Pace, Reason, Settings, Window};
 use wary_rig::{Lab, Snapshot};
 
@@ -45,6 +46,7 @@ fn words(it: &Settings) -> String {
         it.gamma,
         it.window,
         it.window_max,
+        it.guard_ms,
     ];
     numbers.map(|number| number.to_string()).join(" ") + "\n"
 }
@@ -55,7 +57,7 @@ fn in_c(driver: &Path, settings: &Settings, windows: &[(Window, bool)]) -> Resul
         for number in [window.cycles]
             .into_iter()
             .chain(window.events)
-            .chain([u64::from(*huge)])
+            .chain([window.timed, u64::from(*huge)])
         {
             write!(input, " {number}")?;
         }
@@ -79,17 +81,25 @@ fn in_rust(settings: &Settings, windows: &[(Window, bool)]) -> String {
         } else {
             evidence
         };
+        let evidence = if left % 5 == 0 {
+            settings.excuse_rest(evidence)
+        } else {
+            evidence
+        };
         let evidence = if left % 2 == 1 {
             settings.discount_start(evidence)
         } else {
             evidence
         };
         let finding = settings.classify(&evidence);
+        let alarm = u8::from(settings.alarms(&evidence, finding));
+        let finding = settings.evidence(&evidence, finding);
+        let strikes = strikes_after(left as u32 % 15, window.events[1]);
         let verdict = u8::from(settings.score(&mut score, finding));
         settings.adapt(&mut pace, &window, score);
         let class = finding.map_or(0, |it| it.reason as u8 + 1);
         text += &format!(
-            "{full} {class} {score} {verdict} {}\n",
+            "{full} {alarm} {strikes} {class} {score} {verdict} {}\n",
             settings.length(&pace)
         );
     }
@@ -113,7 +123,7 @@ fn settings() -> impl Strategy<Value = Settings> {
     let counts = counts.map(|(least, usual)| setting(least, usual, 1 << 30));
     let points =
         [(1, 17), (1, 1), (0, 1), (1, 30)].map(|(least, usual)| setting(least, usual, 1_000_000));
-    let rule = prop_oneof![Just(Kind::Ratios), Just(Kind::Surplus)];
+    let rule = prop_oneof![Just(Kind::Ratios), Just(Kind::Surplus), Just(Kind::Timers)];
     (rule, phis, counts, points).prop_map(|(rule, phis, counts, points)| {
         let [phi1, phi2, phi3, phi4, phi5] = phis;
         let [min_events, surplus_unit, walk_floor, window, window_max] = counts;
@@ -134,6 +144,7 @@ fn settings() -> impl Strategy<Value = Settings> {
             gamma,
             window,
             window_max,
+            ..Settings::default()
         }
     })
 }
@@ -149,12 +160,23 @@ fn windows() -> impl Strategy<Value = Vec<(Window, bool)>> {
     let misses = prop::sample::select(vec![0, 99, 100, 1000, 20_000, 1 << 32]);
     let cycles = prop_oneof![Just(15 << 16), Just((15 << 16) - 1), 1 << 16..1_u64 << 25];
     let shares = [(); 5].map(|()| (thousandths(), 0..2_u64));
-    let run = (cycles, misses, shares, any::<bool>(), 1..5_usize).prop_map(
-        |(cycles, misses, shares, huge, length)| {
+    let timed = prop_oneof![Just(0), 0..40_u64];
+    let run = (cycles, misses, shares, timed, any::<bool>(), 1..5_usize).prop_map(
+        |(cycles, misses, shares, timed, huge, length)| {
             let [l2, llc, walks, written, filled] =
                 shares.map(|(share, extra)| misses * share / 1000 + extra);
             let events = [misses, l2, llc, walks, written, filled];
-            vec![(Window { cycles, events }, huge); length]
+            vec![
+                (
+                    Window {
+                        cycles,
+                        events,
+                        timed
+                    },
+                    huge
+                );
+                length
+            ]
         },
     );
     prop::collection::vec(run, 1..40).prop_map(|runs| runs.concat())
@@ -189,13 +211,14 @@ fn the_defaults_flag_the_ratios_that_were_measured_on_hardware() {
         ([1000, 1000, 1040], Reason::Indirect),
         ([1000, 1000, 4000], Reason::Indirect),
     ];
-    for rule in [Kind::Surplus, Kind::Ratios] {
+    for rule in [Kind::Timers, Kind::Surplus, Kind::Ratios] {
         for misses in [125, 1000, 3000, 30_000] {
             for (thousandths, reason) in published {
                 let [l2, llc, walks] = thousandths.map(|share| misses * share / 1000);
                 let window = Window {
                     cycles: 1 << 20,
                     events: [misses, l2, llc, walks, 0, 0],
+                    timed: 0,
                 };
                 let settings = Settings {
                     rule,

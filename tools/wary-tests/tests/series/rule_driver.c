@@ -17,6 +17,7 @@ int main(void)
 		&rule->phi1, &rule->phi2, &rule->phi3, &rule->phi4, &rule->phi5,
 		&rule->min_events, &rule->surplus_unit, &rule->walk_floor, &rule->max_weight,
 		&rule->alpha, &rule->beta, &rule->gamma, &rule->window, &rule->window_max,
+		&rule->guard_ms,
 	};
 	struct wary_pace pace = {};
 	unsigned int score = 0;
@@ -33,22 +34,28 @@ int main(void)
 	for (u64 left = number(); left; left--) {
 		struct wary_window window = { .cycles = number() }, evidence;
 		struct wary_finding finding;
-		bool full, verdict;
+		bool full, alarm, verdict;
 
 		for (int i = 0; i < WARY_NR_EVENTS; i++)
 			window.events[i] = number();
+		window.timed = number();
 		evidence = window;
 		if (number())
 			wary_excuse_huge(rule, &evidence);
 		if (left % 3 == 0)
 			wary_excuse_startup(rule, &evidence);
+		if (left % 5 == 0)
+			wary_excuse_rest(rule, &evidence);
 		if (left % 2)
 			wary_discount_start(rule, &evidence);
 		full = !wary_cycles_left(wary_length(rule, &pace), &window);
 		finding = wary_classify(rule, &evidence);
+		alarm = wary_alarms(rule, &evidence, finding);
+		finding = wary_evidence(rule, &evidence, finding);
 		verdict = wary_score(rule, &score, finding);
 		wary_adapt(rule, &pace, &window, score);
-		printf("%d %d %u %d %u\n", full, finding.class, score, verdict,
+		printf("%d %d %u %d %u %d %u\n", full, alarm,
+		       wary_strikes(left % 15, window.events[1]), finding.class, score, verdict,
 		       wary_length(rule, &pace));
 	}
 	return 0;

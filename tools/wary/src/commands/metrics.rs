@@ -26,7 +26,7 @@ const MOST_GROUPS: usize = 50;
 
 /// The files of /sys/kernel/wary/stats. One that is not here is exported too.
 #[rustfmt::skip]
-const STATISTICS: [(&str, &str); 16] = [
+const STATISTICS: [(&str, &str); 19] = [
     ("raised_isolated", "Processes raised to isolated."),
     ("raised_suspected", "Processes raised to suspected."),
     ("pardons", "Pardons of running processes."),
@@ -38,6 +38,9 @@ const STATISTICS: [(&str, &str); 16] = [
     ("throttles", "Times that perf throttled the monitor, which then restarted its counter."),
     ("pools", "Stretches in which calm threads shared the counters unread."),
     ("pools_overdrawn", "Pools that held too many events, after which a CPU read at every switch."),
+    ("guards", "Guards that went up."),
+    ("clock_traps", "Reads of the clock that a census trapped."),
+    ("timed_accesses", "Cache misses, page walks and flushes that a process was seen to time."),
     ("l1d_flushes", "Flushes of an L1 data cache for a suspect."),
     ("llc_flushes", "Flushes of a last-level cache for a suspect."),
     ("llc_flushes_skipped", "Flushes of a last-level cache that the budget did not allow."),
@@ -148,6 +151,11 @@ fn processes(system: &System, page: &mut Page) -> Result<()> {
     for (level, count) in counts {
         page.sample(&[("level", &level.to_string())], count);
     }
+    page.metric(
+        "guarded_processes",
+        "Trusted processes that have a guard up.",
+    )
+    .sample(&[], processes.iter().filter(|it| it.guarded).count());
     groups(&processes, page);
     let watched = processes.iter().filter(|one| one.level < Level::Suspected);
     if let Some(score) = watched.filter_map(|process| process.score).max() {
@@ -259,7 +267,7 @@ mod tests {
         let fake = Fake::wary();
         fake.set("monitor_state", "blind: throttled");
         fake.set("stats/newer", "5");
-        fake.thread(1, 1, "a", "trusted reason=default score=9");
+        fake.thread(1, 1, "a", "trusted reason=default score=9 guarded=1");
         fake.thread(2, 2, "b", "suspected reason=direct score=100");
         let expected = [
             "wary_enabled 1",
@@ -279,6 +287,7 @@ mod tests {
             r#"wary_processes{level="trusted"} 1"#,
             r#"wary_processes{level="isolated"} 0"#,
             r#"wary_processes{level="suspected"} 1"#,
+            "wary_guarded_processes 1",
             r#"wary_group_processes{group="/",level="trusted"} 1"#,
             r#"wary_group_processes{group="/",level="suspected"} 1"#,
             r#"wary_group_verdicts{group="/"} 1"#,

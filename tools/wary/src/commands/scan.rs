@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use wary_core::detector::summary::Summary;
-use wary_core::detector::trace::Record;
+use wary_core::detector::trace::{Record, Source};
 use wary_core::kernel::System;
 use wary_core::kernel::cgroup::Cgroup;
 
@@ -16,7 +16,7 @@ use super::options::Overrides;
 use crate::host::child::{command_of, passed_on};
 use crate::observe::running::Running;
 use crate::observe::{Observer, Sink};
-use crate::output::{self, NewFile};
+use crate::output::{self, NewFile, note};
 
 /// Above the statuses of the tool's own failures, and of a usage error.
 const SUSPECTED: u8 = 3;
@@ -26,7 +26,8 @@ const SUSPECTED: u8 = 3;
 /// Use it to look for false alarms before you patch anything. It counts through
 /// perf events and changes no level. It refuses to start if one of the detector's
 /// events does not count. Where wary's monitor is running, it reads that monitor's
-/// windows instead, which needs root.
+/// windows instead, which needs root. Elsewhere it cannot see timed accesses, so it
+/// scores by the surplus rule. `--set rule=timers` shows the default rule's guards.
 ///
 /// It follows a command's threads and children with ptrace, so the command cannot
 /// be a debugger, be stopped, or gain privileges by setuid. The exit status is the
@@ -100,6 +101,9 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
     };
     let printed = status.map_or(Ok(()), |_| output::summary::print(out, &summary, args.json));
     result.and(printed)?;
+    if observer.header.source == Source::Scan && !summary.verdicts.is_empty() && !args.json {
+        note("the default rule only guards a process for its misses: see --set rule=timers");
+    }
     if args.fail_on_verdict && !summary.verdicts.is_empty() {
         return Ok(SUSPECTED.into());
     }

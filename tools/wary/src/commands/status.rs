@@ -17,7 +17,7 @@ use crate::output;
 /// The highest levels come first. A score is the highest of the process's
 /// threads', and is shown only to a holder of CAP_SYS_ADMIN. The last column names
 /// the container, the systemd unit or else the cgroup. A verdict that was not
-/// enforced shows in place of the reason, as in `direct?`.
+/// enforced shows in place of the reason, as in `direct?`, and so does `guarded`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Show this process alone
@@ -47,8 +47,14 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
         };
     }
     let mut processes = process::all(system)?;
-    processes
-        .sort_by_key(|process| Reverse((process.level, process.verdict.is_some(), process.score)));
+    processes.sort_by_key(|process| {
+        Reverse((
+            process.level,
+            process.verdict.is_some(),
+            process.guarded,
+            process.score,
+        ))
+    });
     let overview = Overview {
         mode: system.value("mode").ok(),
         monitor: system.value("monitor").ok(),
@@ -82,7 +88,11 @@ fn table(out: &mut impl Write, processes: &[Process]) -> Result<()> {
             process.pid.to_string(),
             user.or_insert_with(|| user::name(process.uid)).clone(),
             process.level.to_string(),
-            (process.verdict.as_ref()).map_or(process.reason.clone(), |it| format!("{it}?")),
+            match &process.verdict {
+                Some(verdict) => format!("{verdict}?"),
+                None if process.guarded => "guarded".into(),
+                None => process.reason.clone(),
+            },
             process.score.map_or("-".into(), |score| score.to_string()),
             process.command.clone(),
             process.place.name().unwrap_or_default().into(),
@@ -143,6 +153,19 @@ PID  USER  LEVEL      REASON   SCORE  COMMAND
         assert_eq!(
             ["reason", "verdict", "unit", "cgroup"].map(|key| &json[key]),
             ["cgroup", "direct", "db.service", "/system.slice/db.service"]
+        );
+    }
+
+    #[test]
+    fn a_guard_is_shown_and_changes_no_level() {
+        let fake = Fake::wary();
+        fake.thread(5, 5, "db", "trusted reason=granted score=0 guarded=1");
+        let table = status(&fake, Some(5), false).unwrap();
+        assert!(table.ends_with("trusted  guarded  0      db\n"), "{table}");
+        let json: Value = status(&fake, Some(5), true).unwrap().parse().unwrap();
+        assert_eq!(
+            json!([json["reason"], json["guarded"]]),
+            json!(["granted", true])
         );
     }
 

@@ -86,7 +86,11 @@ fn gain(seen: &mut [u64; 1 + EVENTS], totals: impl Iterator<Item = u64>) -> Wind
         *gain = total.saturating_sub(std::mem::replace(seen, total));
     }
     let [cycles, events @ ..] = gains;
-    Window { cycles, events }
+    Window {
+        cycles,
+        events,
+        timed: 0,
+    }
 }
 
 pub fn explained(error: io::Error) -> anyhow::Error {

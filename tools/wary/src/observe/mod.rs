@@ -39,7 +39,12 @@ impl Observer {
             let header = monitor::header(system)?;
             return Ok(Self { header, plan: None });
         }
-        let settings = Settings::default().with(overrides.clone())?;
+        // Only wary's kernel can see timed accesses, so its default rule would suspect nobody here.
+        let settings = Settings {
+            rule: Kind::Surplus,
+            ..Settings::default()
+        };
+        let settings = settings.with(overrides.clone())?;
         let machine = Machine::read(system)?;
         let plan = plan(&machine, &settings)?;
         let header = Header {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use nix::poll::PollFlags;
-use wary_core::detector::trace::{self, Counts, Header, Record, Verdict};
+use wary_core::detector::trace::{self, Counts, GuardChange, Header, Record, Verdict};
 use wary_core::kernel::changes::Changes;
 use wary_core::kernel::tracefs::{Instance, windows};
 use wary_core::kernel::{System, now};
@@ -153,6 +153,12 @@ impl Stream<'_> {
             time,
             command,
             ..
+        })
+        | Record::Guard(GuardChange {
+            pid: tid,
+            time,
+            command,
+            ..
         })) = record
         else {
             return;
@@ -210,6 +216,7 @@ impl Family {
             Record::Window(Counts { pid, .. })
             | Record::ThreadExit(Counts { pid, .. })
             | Record::Verdict(Verdict { pid, .. })
+            | Record::Guard(GuardChange { pid, .. })
             | Record::Forget { pid, .. } => self.alive.contains(pid),
             Record::Setting(_) | Record::Lost { .. } => true,
         }

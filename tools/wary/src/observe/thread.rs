@@ -46,6 +46,7 @@ impl Thread {
             huge: huge_pages.of(self.pid, &window),
             starting,
             first: std::mem::take(&mut self.is_first),
+            guarded: false,
             score: None,
             command: self.command.clone(),
         }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use wary_core::detector::rule::Settings;
+use wary_core::detector::rule::{Kind, Settings};
 use wary_core::detector::summary::Summary;
 use wary_core::detector::trace::{Change, Verdict};
 use wary_core::text::printable;
@@ -51,10 +51,31 @@ pub fn print(out: &mut impl Write, summary: &Summary, json: bool) -> Result<()> 
         (false, true) => writeln!(out, "  no process is suspected")?,
         (false, false) => {}
     }
+    print_guards(out, summary)?;
     if let lost @ 1.. = summary.lost {
         writeln!(
             out,
             "{lost} records were lost, so the scores are not exact."
+        )?;
+    }
+    Ok(())
+}
+
+fn print_guards(out: &mut impl Write, summary: &Summary) -> Result<()> {
+    for (name, program) in &summary.programs {
+        let (guards, guarded, all) = (program.guards, program.guarded_windows, program.windows);
+        if guards > 0 || guarded > 0 {
+            let name = shown(name);
+            writeln!(
+                out,
+                "  {name} is guarded for {guarded} of {all} windows (guards raised: {guards})"
+            )?;
+        }
+    }
+    if summary.settings.rule == Kind::Timers && !summary.has_census {
+        writeln!(
+            out,
+            "Nothing looked for timed accesses here, so this shows guards and no verdicts."
         )?;
     }
     Ok(())

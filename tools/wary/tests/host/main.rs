@@ -9,7 +9,7 @@ use std::fs;
 use std::process::{Command, Output};
 
 use serde_json::{Value, json};
-use wary_core::detector::rule::Settings;
+use wary_core::detector::rule::{Kind, Settings};
 
 /// Runs a shell's line in a new folder, with `wary` and a file named `input`.
 fn shell(line: &str, input: impl AsRef<[u8]>) -> Output {
@@ -43,8 +43,12 @@ fn fails(line: &str, input: impl AsRef<[u8]>, cause: &str) {
 }
 
 fn trace(records: impl IntoIterator<Item = String>) -> String {
+    let settings = Settings {
+        rule: Kind::Surplus,
+        ..Settings::default()
+    };
     let header = json!({
-        "format": 1, "source": "kernel", "cpu": "Test", "events": 4, "settings": Settings::default(),
+        "format": 1, "source": "kernel", "cpu": "Test", "events": 4, "settings": settings,
     });
     let lines = [header.to_string()].into_iter().chain(records);
     lines.map(|line| line + "\n").collect()

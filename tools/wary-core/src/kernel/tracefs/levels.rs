@@ -1,4 +1,4 @@
-//! Changes of level, from the text of `trace_pipe`.
+//! Changes of level and of guards, from the text of `trace_pipe`.
 //!
 //! A line holds two process names, unescaped, and a name may hold a line break:
 //!
@@ -27,12 +27,16 @@ pub const SETUP: [(&str, &str); 5] = [
     ("events/wary/enable", "1"),
 ];
 
+/// The first release's kernel lacks this.
+pub const GUARDS: (&str, &str) = ("events/wary_monitor/wary_guard/enable", "1");
+
 /// The first name is padded to this.
 const NAME_WIDTH: usize = 16;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Record {
     Change(Change),
+    Guard(Guard),
     /// The reader fell behind, by this many records if the kernel knows.
     Lost(Option<u64>),
 }
@@ -48,6 +52,15 @@ pub struct Change {
     pub place: Place,
     /// False if it is only what a verdict would have done.
     pub enforced: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Guard {
+    pub since_boot: Duration,
+    pub pid: u32,
+    pub up: bool,
+    pub command: String,
+    pub place: Place,
 }
 
 impl Change {
@@ -79,6 +92,7 @@ impl Parser {
             })?;
             match &mut record {
                 Record::Change(it) => it.place = self.places.remove(&it.pid).unwrap_or_default(),
+                Record::Guard(it) => it.place = self.places.remove(&it.pid).unwrap_or_default(),
                 Record::Lost(_) => self.places.clear(),
             }
             records.push(record);
@@ -118,50 +132,59 @@ fn cgroup(text: &[u8]) -> Option<(u32, &[u8], &[u8])> {
 }
 
 fn change(text: &[u8]) -> Option<(Record, &[u8])> {
-    let (change, text) = up_to_name(text)?;
+    let (mut record, text) = up_to_name(text)?;
     let starts_record = |rest: &[u8]| {
         let is_whole = lost(rest).is_some() || cgroup(rest).is_some();
         rest.is_empty() || is_whole || up_to_name(rest).is_some()
     };
     let ends_name = |&at: &usize| text.get(at) == Some(&b'\n') && starts_record(&text[at + 1..]);
     let end = (0..NAME_WIDTH).find(ends_name)?;
-    let command = printable(&text[..end]);
-    Some((
-        Record::Change(Change { command, ..change }),
-        &text[end + 1..],
-    ))
+    if let Record::Change(Change { command, .. }) | Record::Guard(Guard { command, .. }) =
+        &mut record
+    {
+        *command = printable(&text[..end]);
+    }
+    Some((record, &text[end + 1..]))
 }
 
-fn up_to_name(text: &[u8]) -> Option<(Change, &[u8])> {
+fn up_to_name(text: &[u8]) -> Option<(Record, &[u8])> {
     let (fields, rest) = split(text.get(NAME_WIDTH..)?.strip_prefix(b"-")?, " comm=")?;
     let words = Vec::from_iter(fields.split_whitespace());
-    let [
-        writer,
-        _cpu,
-        time,
-        event @ ("wary_level:" | "wary_unenforced:"),
-        pid,
-        level,
-        from,
-        reason,
-    ] = words[..]
-    else {
+    let [writer, _cpu, time, ref event @ ..] = words[..] else {
         return None;
     };
     writer.parse::<u32>().ok()?;
     let (seconds, micros) = time.strip_suffix(':')?.split_once('.')?;
-    let change = Change {
-        since_boot: Duration::from_secs(seconds.parse().ok()?)
-            + Duration::from_micros(micros.parse().ok()?),
-        pid: pid.strip_prefix("pid=")?.parse().ok()?,
-        level: level.strip_prefix("level=")?.parse().ok()?,
-        from: from.strip_prefix("from=")?.parse().ok()?,
-        reason: reason.strip_prefix("reason=")?.into(),
-        command: String::new(),
-        place: Place::default(),
-        enforced: event == "wary_level:",
+    let since_boot =
+        Duration::from_secs(seconds.parse().ok()?) + Duration::from_micros(micros.parse().ok()?);
+    let id = |word: &str| word.strip_prefix("pid=")?.parse().ok();
+    let record = match *event {
+        [
+            name @ ("wary_level:" | "wary_unenforced:"),
+            pid,
+            level,
+            from,
+            reason,
+        ] => Record::Change(Change {
+            since_boot,
+            pid: id(pid)?,
+            level: level.strip_prefix("level=")?.parse().ok()?,
+            from: from.strip_prefix("from=")?.parse().ok()?,
+            reason: reason.strip_prefix("reason=")?.into(),
+            command: String::new(),
+            place: Place::default(),
+            enforced: name == "wary_level:",
+        }),
+        ["wary_guard:", _time, pid, up] => Record::Guard(Guard {
+            since_boot,
+            pid: id(pid)?,
+            up: up == "up=1",
+            command: String::new(),
+            place: Place::default(),
+        }),
+        _ => return None,
     };
-    Some((change, rest))
+    Some((record, rest))
 }
 
 #[cfg(test)]
@@ -243,6 +266,23 @@ mod tests {
                 assert_eq!(parse(&text).unwrap(), expected);
             }
         }
+    }
+
+    #[test]
+    fn a_guard_has_its_direction_and_its_name() {
+        let text = format!(
+            "{:>16}-71 [000] 3.000250: wary_guard: time=9 pid=70 up=1 comm=a b\n",
+            "a"
+        );
+        let guard = Record::Guard(Guard {
+            since_boot: Duration::from_micros(3_000_250),
+            pid: 70,
+            up: true,
+            command: "a b".into(),
+            place: Place::default(),
+        });
+        let text = [line(b"\n"), text.into()].concat();
+        assert_eq!(parse(&text).unwrap(), [record(b"\n"), guard]);
     }
 
     #[test]

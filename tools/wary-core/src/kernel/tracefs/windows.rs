@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::detector::rule::{EVENTS, Settings, Window};
-use crate::detector::trace::{Counts, FORMAT, Header, Record, Source, Verdict};
+use crate::detector::trace::{Counts, FORMAT, GuardChange, Header, Record, Source, Verdict};
 use crate::kernel::{Error, Result, System, WARY};
 
 /// The buffer is read in large, rare steps, so that reading hardly disturbs the caches.
@@ -24,7 +24,11 @@ pub fn header(system: &System, cpu: &str) -> Result<Header> {
     }
     let mut settings = Settings::default();
     for name in settings.values().into_keys() {
-        let value = system.value(&name)?;
+        let value = match system.value(&name) {
+            // The first release's kernel has no guards.
+            Err(_) if name == "guard_ms" => "0".into(),
+            value => value?,
+        };
         let changed = settings.with([(&name, &value)]);
         settings = changed.map_err(|_| Error::unexpected(format!("{WARY}/{name}"), value))?;
     }
@@ -70,10 +74,15 @@ fn parse(line: &str) -> Option<Record> {
             time,
             pid,
             tid: id("tid")?,
-            window: Window { cycles, events },
+            window: Window {
+                cycles,
+                events,
+                timed: number("timed").unwrap_or(0),
+            },
             huge: number("huge")? != 0,
             starting: number("starting")? != 0,
             first: number("first")? != 0,
+            guarded: number("guarded") == Some(1),
             score: id("score"),
             command: command.clone(),
         })
@@ -102,6 +111,12 @@ fn parse(line: &str) -> Option<Record> {
             time,
             pid,
             reason: fields.get("reason")?.parse().ok()?,
+            command,
+        }),
+        "wary_guard" => Record::Guard(GuardChange {
+            time,
+            pid,
+            up: number("up")? != 0,
             command,
         }),
         _ => return None,

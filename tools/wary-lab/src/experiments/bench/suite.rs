@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::campaign::programs::Programs;
-use crate::experiments::suites;
+use crate::experiments::{suites, unpack};
 use crate::formats::readings::Kind;
 use crate::formats::versioned;
 
@@ -98,7 +98,7 @@ pub struct Case {
     /// Paths to take from packages without installing those, which would start a server. They are
     /// under `$LAB/unpacked`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub unpack: BTreeMap<String, Vec<String>>,
+    pub unpack: unpack::Packages,
     /// The guest's, in MiB, beside what its files take.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<u32>,
@@ -221,17 +221,7 @@ impl Case {
             matches(&self.phoronix, r"^(pts/\*|[\w-]+/[\w.-]+-\d+\.\d+\.\d+)$")?,
             "phoronix takes a profile with its version, such as local/hackbench-1.0.0, or pts/*"
         );
-        for (package, paths) in &self.unpack {
-            ensure!(
-                matches(&Some(package.clone()), r"^[a-z0-9][a-z0-9+.-]*\*?$")?,
-                "{package:?} is not the name of a package"
-            );
-            let climbs = |path: &String| path.split('/').any(|name| name == "..");
-            ensure!(
-                !paths.iter().any(climbs),
-                "a path in a package cannot have `..`"
-            );
-        }
+        unpack::check(&self.unpack)?;
         if let Some(figure) = &self.figure {
             ensure!(self.command.is_some(), "a figure is for a command");
             ensure!(

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use wary_core::detector::rule::Reason;
+use wary_core::detector::rule::{Kind, Reason};
 use wary_core::detector::scorer::Scorer;
 use wary_core::detector::trace::Record;
 use wary_rig::payload;
@@ -112,12 +112,16 @@ fn observe(trace: &Trace, observed: &detect::Observed) -> Observation {
     let mut scorer = Scorer::new(trace.header.settings);
     let mut seen = Observation {
         secret: observed.probe.as_ref().map(|probe| probe.secret),
+        guards: (trace.header.settings.rule == Kind::Timers).then_some(0),
         ..Observation::default()
     };
     let mut start = None;
     for record in trace.since_start() {
         if let Record::Forget { time, .. } | Record::ProcessExit { time, .. } = *record {
             seen.seconds = time.saturating_sub(*start.get_or_insert(time)) as f64 / 1e9;
+        }
+        if let (Record::Guard(guard), Some(guards)) = (record, &mut seen.guards) {
+            *guards += u64::from(guard.up);
         }
         if let Record::Verdict(verdict) = record {
             seen.verdicts.push(Verdict {

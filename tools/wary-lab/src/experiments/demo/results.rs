@@ -76,6 +76,9 @@ pub struct Observation {
     pub windows: u64,
     pub windows_direct: u64,
     pub windows_indirect: u64,
+    /// How many the kernel put up. Absent under a rule that has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guards: Option<u64>,
     /// The kernel's, in order.
     pub verdicts: Vec<Verdict>,
     /// For a probe.

@@ -11,14 +11,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use wary_rig::Boot;
 use wary_rig::steps::Answers;
+use wary_rig::{Boot, Machine};
 
 pub use self::results::{Load, Observed, Probe, Results, Run};
-pub use self::suite::{Case, Group, Suite};
+pub use self::suite::{Case, Group, HugePages, Suite};
 pub use self::trace::Trace;
 use super::Guests;
-use crate::campaign::{Experiment, Request, Task};
+use crate::campaign::{Experiment, Request, Task, programs};
 use crate::formats::versioned::FORMAT;
 
 /// Far more than a boot needs, because the host may be busy.
@@ -32,9 +32,14 @@ pub struct Detect<'a> {
 }
 
 impl<'a> Detect<'a> {
-    pub fn new(request: &'a Request, suite: Suite) -> Result<Self> {
+    pub fn new(request: &'a Request, mut suite: Suite) -> Result<Self> {
         Guests::check_machine(request.setup.machine)?;
-        let bare = steps::bare(request.boot(&suite.arm).deadline(DEADLINE), &suite);
+        if request.setup.cpu.is_some() || request.setup.machine != Machine::Model {
+            suite.cases.iter_mut().for_each(|case| case.cpu = None);
+        }
+        // A program's package may bring the files that go with it.
+        programs::install(&request.lab, &suite.programs)?;
+        let bare = steps::bare(request.boot(&suite.arm).deadline(DEADLINE), &suite)?;
         Ok(Self {
             request,
             suite,
@@ -69,7 +74,9 @@ impl Experiment for Detect<'_> {
 
     /// A load's own setup may change the kernel's settings, or leave a server running.
     fn can_share_a_boot(&self, load: &Load) -> bool {
-        load.case.setup.is_empty() && load.case.files.is_empty()
+        let case = &load.case;
+        let is_bare = case.files.is_empty() && case.programs.is_empty() && case.unpack.is_empty();
+        is_bare && case.setup.is_empty() && case.cpu.is_none()
     }
 
     fn prepare(&self, _: &[Load]) -> Result<Results> {
@@ -78,19 +85,23 @@ impl Experiment for Detect<'_> {
             suite,
             bare,
         } = self;
+        let own = suite.cases.iter().flat_map(|case| case.programs.clone());
+        let programs = own.chain(suite.programs.clone()).collect();
         Ok(Results {
             format: FORMAT,
             suite: suite.name.clone(),
             planned_runs: suite.cases.len(),
-            guests: Guests::describe(request, bare, &suite.programs, suite)?,
+            guests: Guests::describe(request, bare, &programs, suite)?,
             system: None,
             runs: Vec::new(),
         })
     }
 
     fn boot(&self, loads: &[Load]) -> Result<Boot> {
-        let add = |boot, (index, load): (usize, &Load)| steps::add(boot, index, &load.case);
-        Ok(loads.iter().enumerate().fold(self.bare.clone(), add))
+        let add = |boot, (index, load): (usize, &Load)| {
+            steps::add(&self.request.lab, boot, index, &load.case)
+        };
+        loads.iter().enumerate().try_fold(self.bare.clone(), add)
     }
 
     fn read(

@@ -9,7 +9,7 @@ use wary_rig::files::tail;
 use wary_rig::steps::Answers;
 
 use super::results::{Observed, Probe};
-use super::steps::{self, SUITE_SETUP};
+use super::steps::{self, CPU_INFO, SUITE_SETUP};
 use super::suite::{Case, Group};
 use super::trace::Trace;
 use crate::formats::results::Secret;
@@ -36,7 +36,13 @@ pub fn read<'a>(answers: &'a Answers, index: usize, case: &Case) -> Result<(Obse
     let text = answers.text(&names.trace).unwrap_or_default();
     check(&Trace::read(text.as_bytes()).with_context(|| tail(output))?)?;
     let probe = case.has_secret.then(|| probe(output)).transpose()?;
-    Ok((Observed { probe }, text))
+    let megahertz = answers.text(CPU_INFO).and_then(megahertz);
+    Ok((Observed { probe, megahertz }, text))
+}
+
+fn megahertz(cpu_info: &str) -> Option<f64> {
+    let line = cpu_info.lines().find(|line| line.starts_with("cpu MHz"))?;
+    line.split_once(':')?.1.trim().parse().ok()
 }
 
 /// Other settings can be believed only if a replay under these repeats the kernel's scores.

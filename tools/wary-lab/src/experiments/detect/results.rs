@@ -42,6 +42,9 @@ pub struct Load {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Observed {
     pub probe: Option<Probe>,
+    /// The CPU's clock, as the guest had it. It turns the trace's cycles into time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub megahertz: Option<f64>,
 }
 
 /// What a probe said of itself. Times are on the trace's clock.
@@ -114,8 +117,10 @@ impl campaign::Results for Results {
         Ok(())
     }
 
-    fn add_system(&mut self, _: &Load, system: System) -> Result<()> {
-        self.system.get_or_insert(system);
+    fn add_system(&mut self, load: &Load, system: System) -> Result<()> {
+        if self.system.is_none() || load.case.cpu.is_none() {
+            self.system = Some(system);
+        }
         Ok(())
     }
 

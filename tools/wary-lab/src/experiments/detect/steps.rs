@@ -1,13 +1,19 @@
 //! What a guest does for each load, one at a time.
 
-use wary_rig::Boot;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
 use wary_rig::steps::{Command, Step};
+use wary_rig::{Boot, Lab};
 
 use super::inputs;
-use super::suite::{Case, Suite};
+use super::suite::{Case, Group, Suite};
+use crate::experiments::unpack;
 
 pub const SUITE_SETUP: &str = "the suite's setup";
+pub const CPU_INFO: &str = "/proc/cpuinfo";
 
+const HUGE_PAGES: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
 const INPUTS: &str = "/tmp/inputs";
 const FOLDER: &str = "/tmp/run";
 const SCRIPT: &str = "/tmp/load";
@@ -27,17 +33,21 @@ pub fn names(index: usize) -> Names {
     Names { setup, load, trace }
 }
 
-pub fn bare(mut boot: Boot, suite: &Suite) -> Boot {
+pub fn bare(mut boot: Boot, suite: &Suite) -> Result<Boot> {
     // busybox's own timeout looks only once a second.
-    boot = boot.with("wary-load").with("timeout").room_for_files();
-    boot = carry(suite.programs.keys().fold(boot, Boot::with), &suite.files);
+    boot = boot.with("timeout").room_for_files();
+    boot = carry(suite.programs.keys().fold(boot, Boot::with), &suite.files)?;
     for (name, text) in inputs::files() {
         boot = boot.file(format!("{INPUTS}/{name}"), text);
     }
-    boot.steps(setup(SUITE_SETUP, &suite.setup, INPUTS))
+    let cpu_info = Step::Read {
+        name: CPU_INFO.into(),
+        path: CPU_INFO.into(),
+    };
+    Ok((boot.steps([cpu_info])).steps(setup(SUITE_SETUP, &suite.setup, INPUTS)))
 }
 
-pub fn add(boot: Boot, index: usize, case: &Case) -> Boot {
+pub fn add(lab: &Lab, mut boot: Boot, index: usize, case: &Case) -> Result<Boot> {
     let Names {
         setup: setup_name,
         load,
@@ -63,7 +73,18 @@ pub fn add(boot: Boot, index: usize, case: &Case) -> Boot {
     let hand_over = own_setup
         .as_ref()
         .map(|_| tidy(&["chown", "-R", "user", FOLDER]));
-    carry(boot, &case.files)
+    let huge_pages = case.huge_pages.map(|setting| Step::Write {
+        path: HUGE_PAGES.into(),
+        text: setting.to_string(),
+    });
+    // A change to the probes then leaves a long corpus's results standing.
+    if case.group != Group::Benign || case.programs.is_empty() && case.unpack.is_empty() {
+        boot = boot.with("wary-load");
+    }
+    boot = case.cpu.iter().fold(boot, Boot::cpu);
+    boot = carry(case.programs.keys().fold(boot, Boot::with), &case.files)?;
+    Ok(unpack::add(lab, boot, &case.unpack, "/")?
+        .steps(huge_pages)
         .steps([
             tidy(&["cp", "-al", INPUTS, FOLDER]),
             tidy(&["chmod", "777", FOLDER]),
@@ -83,11 +104,24 @@ pub fn add(boot: Boot, index: usize, case: &Case) -> Boot {
                 path: TRACE.into(),
             },
         ])
-        .steps([FOLDER, TRACE].map(|path| Step::Remove { path: path.into() }))
+        .steps([FOLDER, TRACE].map(|path| Step::Remove { path: path.into() })))
 }
 
-fn carry(boot: Boot, files: &[String]) -> Boot {
-    files.iter().fold(boot, |boot, file| boot.copy(file, file))
+fn carry(mut boot: Boot, files: &[String]) -> Result<Boot> {
+    for file in files {
+        boot = (matches(file)?.iter()).fold(boot, |boot, path| boot.copy(path, path));
+    }
+    Ok(boot)
+}
+
+/// A pattern lets a suite outlive the version in a folder's name.
+fn matches(file: &str) -> Result<Vec<PathBuf>> {
+    if !file.contains('*') || Path::new(file).exists() {
+        return Ok(vec![file.into()]);
+    }
+    let paths = Vec::from_iter(glob::glob(file)?.flatten());
+    ensure!(!paths.is_empty(), "no file matches {file}");
+    Ok(paths)
 }
 
 fn setup(name: &str, script: &str, folder: &str) -> Option<Step> {

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use strum::Display;
 
 use crate::campaign::programs::Programs;
-use crate::experiments::suites;
+use crate::experiments::{suites, unpack};
 use crate::formats::results::Label;
 use crate::formats::versioned;
 
@@ -38,6 +39,16 @@ pub enum Group {
     Benign,
 }
 
+/// The values of /sys/kernel/mm/transparent_hugepage/enabled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum HugePages {
+    Always,
+    Madvise,
+    Never,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Case {
     pub name: String,
@@ -55,6 +66,17 @@ pub struct Case {
     /// Files and folders of the host's, which the guest gets at the same paths.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// Beside the suite's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub programs: Programs,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unpack: unpack::Packages,
+    /// Absent if it is left as the kernel has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub huge_pages: Option<HugePages>,
+    /// A modelled CPU, if it is not the campaign's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +104,9 @@ struct File {
     #[serde(default)]
     files: Vec<String>,
     #[serde(default)]
-    lists: BTreeMap<String, Vec<String>>,
+    huge_pages: Vec<HugePages>,
+    #[serde(default)]
+    lists: Lists,
     loads: Vec<Load>,
 }
 
@@ -103,7 +127,15 @@ struct Load {
     setup: String,
     #[serde(default)]
     files: Vec<String>,
+    #[serde(default)]
+    programs: Programs,
+    #[serde(default)]
+    unpack: unpack::Packages,
+    cpu: Option<Values>,
+    huge_pages: Option<Vec<HugePages>>,
 }
+
+type Lists = BTreeMap<String, Vec<String>>;
 
 #[derive(Deserialize)]
 #[serde(
@@ -113,6 +145,16 @@ struct Load {
 enum Values {
     Listed(Vec<String>),
     Named(String),
+}
+
+impl Values {
+    fn among<'a>(&'a self, lists: &'a Lists) -> Result<&'a [String]> {
+        match self {
+            Self::Listed(values) => Ok(values),
+            Self::Named(name) => (lists.get(name).map(Vec::as_slice))
+                .with_context(|| format!("there is no list {name:?}")),
+        }
+    }
 }
 
 impl Suite {
@@ -125,7 +167,7 @@ impl Suite {
         suites::check_files(&file.files)?;
         let mut cases = Vec::new();
         for load in &file.loads {
-            let more = load.cases(&file.lists, MOST_RUNS - cases.len());
+            let more = load.cases(&file, cases.len());
             cases.extend(more.with_context(|| format!("in the load {:?}", load.name))?);
         }
         ensure!(!cases.is_empty(), "it has nothing to run");
@@ -141,8 +183,8 @@ impl Suite {
 }
 
 impl Load {
-    /// One for each choice of a value from every list.
-    fn cases(&self, lists: &BTreeMap<String, Vec<String>>, room: usize) -> Result<Vec<Case>> {
+    /// One for each choice of a value from every list. `earlier` runs come before them.
+    fn cases(&self, file: &File, earlier: usize) -> Result<Vec<Case>> {
         let is_benign = self.group == Group::Benign;
         let label = self.label.unwrap_or(Label::Benign);
         if is_benign != (label == Label::Benign) {
@@ -158,8 +200,12 @@ impl Load {
             "seconds must be from 0.001 to 3600"
         );
         suites::check_files(&self.files)?;
+        unpack::check(&self.unpack)?;
         let fits = |count: usize| {
-            ensure!(count <= room, "a suite may have at most {MOST_RUNS} runs");
+            ensure!(
+                count <= MOST_RUNS - earlier,
+                "a suite may have at most {MOST_RUNS} runs"
+            );
             Ok(count)
         };
         let template = Case {
@@ -171,15 +217,14 @@ impl Load {
             has_secret: self.secret.unwrap_or(!is_benign),
             setup: self.setup.clone(),
             files: self.files.clone(),
+            programs: self.programs.clone(),
+            unpack: self.unpack.clone(),
+            huge_pages: None,
+            cpu: None,
         };
         let mut cases = vec![template; fits(self.runs.unwrap_or(1))?];
         for (key, values) in &self.each {
-            let values = match values {
-                Values::Listed(values) => values,
-                Values::Named(name) => lists
-                    .get(name)
-                    .with_context(|| format!("there is no list {name:?}"))?,
-            };
+            let values = values.among(&file.lists)?;
             let gap = &format!("{{{key}}}");
             let is_used = self.command.contains(gap) || self.setup.contains(gap);
             ensure!(is_used, "its command has no {gap}");
@@ -189,11 +234,27 @@ impl Load {
                     name: case.name.replace(gap, value),
                     command: case.command.replace(gap, value),
                     setup: case.setup.replace(gap, value),
-                    files: case.files.clone(),
-                    ..case
+                    ..case.clone()
                 })
             };
             cases = cases.into_iter().flat_map(filled).collect();
+        }
+        let huge_pages = self.huge_pages.as_ref().unwrap_or(&file.huge_pages);
+        if !huge_pages.is_empty() {
+            fits(cases.len() * huge_pages.len())?;
+            let under_each = |case: Case| {
+                huge_pages.iter().map(move |&setting| Case {
+                    huge_pages: Some(setting),
+                    ..case.clone()
+                })
+            };
+            cases = cases.into_iter().flat_map(under_each).collect();
+        }
+        if let Some(cpus) = &self.cpu {
+            let in_turn = cpus.among(&file.lists)?.iter().cycle().skip(earlier);
+            for (case, cpu) in cases.iter_mut().zip(in_turn) {
+                case.cpu = Some(cpu.clone());
+            }
         }
         Ok(cases)
     }
@@ -223,6 +284,19 @@ mod tests {
     }
 
     #[test]
+    fn each_load_runs_under_each_huge_page_setting_on_the_cpus_in_turn() -> Result<()> {
+        let load = "[[loads]]\nname = 'n'\ncommand = 'c'\ncpu = ['a', 'b', 'c']\n";
+        let head = "format = 1\narm = 'wary'\nhuge_pages = ['madvise', 'always']\n";
+        let suite = Suite::parse("", &[head, load, load].concat())?;
+        let place = |case: Case| format!("{} {}", case.cpu.unwrap(), case.huge_pages.unwrap());
+        assert_eq!(
+            Vec::from_iter(suite.cases.into_iter().map(place)),
+            ["a madvise", "b always", "c madvise", "a always"]
+        );
+        Ok(())
+    }
+
+    #[test]
     fn each_fault_is_named() {
         for (load, cause) in [
             ("label = 'direct'", "both a group and a label"),
@@ -234,6 +308,8 @@ mod tests {
             ("runs = 0", "nothing to run"),
             ("seconds = nan", "from 0.001"),
             ("files = ['a']", "its whole path"),
+            ("cpu = 'l'", "no list \"l\""),
+            ("unpack = { '-a' = [] }", "not the name of a package"),
             ("comand = ''", "unknown field"),
         ] {
             let error = parse(&format!("command = '{{a}}'\n{load}")).err().unwrap();
@@ -241,30 +317,27 @@ mod tests {
         }
     }
 
-    /// A stressor, or else the command's first word.
-    fn benign_programs(suite: &Suite) -> BTreeSet<String> {
-        let benign = suite
-            .cases
-            .iter()
-            .filter(|case| case.group == Group::Benign);
-        let program = |case: &Case| {
-            let words = if case.command.starts_with("stress-ng") {
-                2
-            } else {
-                1
-            };
-            Vec::from_iter(case.command.split(' ').take(words)).join(" ")
-        };
-        benign.map(program).collect()
+    fn benign(suite: &Suite) -> impl Iterator<Item = &Case> {
+        (suite.cases.iter()).filter(|case| case.group == Group::Benign)
     }
 
     #[test]
     fn the_full_suite_is_large_and_shares_no_program_with_the_tuning() -> Result<()> {
         let (full, tuning) = (Suite::find("full")?, Suite::find("tuning")?);
-        let count = |group| full.cases.iter().filter(|case| case.group == group).count();
-        assert!(count(Group::Hidden) >= 100 && count(Group::Benign) >= 156);
-        assert!(benign_programs(&full).len() >= 40);
-        assert!(benign_programs(&full).is_disjoint(&benign_programs(&tuning)));
+        let hidden = full.cases.iter().filter(|case| case.group == Group::Hidden);
+        assert!(hidden.count() >= 100);
+        let programs = benign(&full).flat_map(|case| case.programs.iter());
+        let (names, packages): (BTreeSet<_>, BTreeSet<_>) = programs.unzip();
+        assert!(packages.len() >= 40);
+        let shared = names.iter().filter(|it| tuning.programs.contains_key(**it));
+        assert_eq!(Vec::from_iter(shared), [&"stress-ng"]);
+        let stressors = |suite| -> BTreeSet<_> {
+            let commands = benign(suite).filter_map(|it| it.command.strip_prefix("stress-ng "));
+            commands.filter_map(|it| it.split(' ').next()).collect()
+        };
+        assert!(stressors(&full).is_disjoint(&stressors(&tuning)));
+        let places = BTreeSet::from_iter(benign(&full).map(|it| (&it.cpu, it.huge_pages)));
+        assert_eq!(places.len(), 6);
         let mut probes = tuning
             .cases
             .iter()

@@ -1,14 +1,21 @@
 //! What goes on each line chart.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 
 use super::caption;
 use crate::experiments::detect::Group;
 use crate::report::plot::lines::{Axis, Chart, Panel, Points};
-use crate::statistics::detection::{GAMMAS, Judged, MATRIX_GAMMAS, RULES, Study, ratios};
+use crate::statistics::detection::{GAMMAS, Judged, MATRIX_GAMMAS, Moment, Study, ratios};
 
 /// How much of a hidden run is drawn, from its probe's start.
 const SHOWN_MILLISECONDS: f64 = 300.0;
+
+fn in_pairs(panels: impl IntoIterator<Item = Panel>) -> Vec<Vec<Panel>> {
+    let mut panels = panels.into_iter();
+    let pair = || Some(Vec::from_iter(panels.by_ref().take(2))).filter(|it| !it.is_empty());
+    std::iter::from_fn(pair).collect()
+}
 
 pub fn detection_against_false_alarms(study: &Study, machine: &str) -> Result<String> {
     let panel = |rule| {
@@ -33,7 +40,7 @@ pub fn detection_against_false_alarms(study: &Study, machine: &str) -> Result<St
             ..Panel::new(title, Axis::linear("Probes caught, %", -8.0..100.0), lines)
         }
     };
-    let panels = RULES.map(panel);
+    let panels = Vec::from_iter(study.rules().map(panel));
     let alarms = panels.iter().flat_map(|it| it.lines.iter().flatten());
     // With room for a note to the right of the last point.
     let widest = (1.3 * alarms.fold(5.0, |most: f64, point| most.max(point.0))).min(100.0);
@@ -41,7 +48,7 @@ pub fn detection_against_false_alarms(study: &Study, machine: &str) -> Result<St
         title: "Detection against false alarms",
         legend: vec!["plain and hidden probes", "evasive probes"],
         x: Axis::linear("Benign runs suspected, %", -widest / 50.0..widest),
-        panels: vec![panels.into()],
+        panels: in_pairs(panels),
         dot: 3,
     };
     chart.draw(machine, &[])
@@ -61,37 +68,60 @@ pub fn delays(study: &Study, machine: &str) -> Result<String> {
         points.extend(points.last().map(|&(_, share)| (LONGEST, share)));
         points
     };
-    let panel = |setting| {
+    let panel = |title, event: &dyn Fn(&Judged) -> Option<Moment>| {
         let groups = [Group::Plain, Group::Evasive, Group::Hidden];
-        let lines = groups.map(|group| steps(study.delays(group, setting)));
-        let y = Axis::linear("Caught by then, %", 0.0..100.0);
-        Panel::new(caption(study, setting), y, lines.into())
+        let lines = groups.map(|group| steps(study.delays(group, event)));
+        Panel::new(
+            title,
+            Axis::linear("Probes by then, %", 0.0..100.0),
+            lines.into(),
+        )
     };
+    let guards = (study.has_guards()).then(|| panel("The guard (kernel)".into(), &|it| it.guard));
+    let verdicts = study.rivals();
+    let verdicts =
+        verdicts.map(|setting| panel(caption(study, setting), &|it| it.verdict(setting)));
     let chart = Chart {
-        title: "Windows from a probe's start to its verdict",
+        title: "Windows from a probe's start to its guard and its verdict",
         legend: vec!["plain", "evasive", "hidden, with its host's time"],
         x: Axis::decades("Windows of 2^20 user-mode cycles", [1.0, LONGEST]),
-        panels: vec![study.rivals().map(panel).into()],
+        panels: in_pairs(guards.into_iter().chain(verdicts)),
         dot: 0,
     };
     chart.draw(machine, &[])
 }
 
 pub fn secret_read(study: &Study, machine: &str) -> Result<String> {
-    let runs = || study.among(&[Group::Secret]);
-    let panel = |rule| {
-        let line = |judged: &Judged| {
-            let point = |gamma: u32| Some((gamma.into(), judged.leaked((rule, gamma))?));
-            MATRIX_GAMMAS.into_iter().filter_map(point).collect()
+    let names = study.among(&[Group::Secret]).map(|it| &*it.run.case.name);
+    let names = Vec::from_iter(IndexSet::<_>::from_iter(names));
+    let panel = |title, event: &dyn Fn(&Judged, u32) -> Option<Moment>| {
+        let point = |name: &str, gamma: u32| {
+            let runs = study.among(&[Group::Secret]);
+            let shares = runs.filter(|it| it.run.case.name == name).filter_map(|it| {
+                let bytes = it.bytes_before(event(it, gamma))?;
+                Some(100.0 * bytes as f64 / it.probe()?.secret.bytes as f64)
+            });
+            Some((gamma.into(), shares.reduce(f64::max)?))
         };
-        let y = Axis::linear("Share of the secret, %", 0.0..100.0);
-        Panel::new(format!("{rule} (replayed)"), y, runs().map(line).collect())
+        let line = |name: &&str| {
+            let points = MATRIX_GAMMAS.into_iter();
+            points.filter_map(|gamma| point(name, gamma)).collect()
+        };
+        let y = Axis::linear("Of the secret, %", 0.0..100.0);
+        Panel::new(title, y, names.iter().map(line).collect())
     };
+    let guards = study.has_guards();
+    let guards = guards.then(|| panel("The guard (kernel)".into(), &|it, _| it.guard));
+    let verdicts = study.rules().map(|rule| {
+        panel(format!("{rule} (replayed)"), &|it, gamma| {
+            it.verdict((rule, gamma))
+        })
+    });
     let chart = Chart {
-        title: "The secret read before the verdict, by the victim's rate",
-        legend: runs().map(|judged| &*judged.run.case.name).collect(),
+        title: "The secret read before each answer, by the victim's rate",
+        legend: names.clone(),
         x: Axis::decades("γ", [1.0, 100.0]),
-        panels: vec![RULES.map(panel).into()],
+        panels: in_pairs(guards.into_iter().chain(verdicts)),
         dot: 3,
     };
     chart.draw(machine, &[])
@@ -117,11 +147,11 @@ pub fn ratios_over_time(study: &Study, machine: &str) -> Result<String> {
         };
         let mark = |setting| {
             Some((
-                since(judged.outcome(setting)?.time),
+                since(judged.verdict(setting)?.time),
                 format!("verdict: {}", caption(study, setting)),
             ))
         };
-        let marks = study.rivals().into_iter().filter_map(mark);
+        let marks = study.rivals().filter_map(mark);
         let y = Axis::linear("Ratio in each window, cut at 1.2", 0.0..1.2);
         Panel {
             marks: marks.filter(|(at, _)| *at <= SHOWN_MILLISECONDS).collect(),

@@ -1,18 +1,21 @@
 //! Shows a detection campaign: a table for the terminal, the plots and a page.
 
 mod curves;
+mod guards;
 mod page;
 mod tables;
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use maud::{Markup, html};
+use wary_rig::Target;
 
 use super::PAGE;
 use super::parts::{html, words};
 use super::plot::matrices;
-use crate::experiments::detect::Group;
-use crate::formats::machine;
-use crate::statistics::detection::{MATRIX_GAMMAS, RULES, Setting, Study};
+use crate::experiments::detect::{Group, Run};
+use crate::formats::{excerpt, machine};
+use crate::statistics::detection::{MATRIX_GAMMAS, Setting, Study};
 
 /// The page, and then its plots.
 pub const FILES: [&str; 7] = [
@@ -24,14 +27,14 @@ pub const FILES: [&str; 7] = [
     "secret.svg",
     "ratios.svg",
 ];
-const MATRICES: &str = "Benign runs, and plain and hidden probes, by verdict";
+const MATRICES: &str = "Benign runs, and plain and hidden probes, by answer";
 
 /// The name and text of each file.
 pub fn render(study: &Study) -> Result<Vec<(&'static str, String)>> {
     let machine = machine(study);
-    let settings = MATRIX_GAMMAS.map(|gamma| RULES.map(|rule| (rule, gamma)));
-    let matrix = |&setting| (caption(study, setting), study.confusion(setting));
-    let grid = Vec::from_iter(settings.as_flattened().iter().map(matrix));
+    let matrix = |setting| (caption(study, setting), study.confusion(setting));
+    let row = |gamma| study.rules().map(|rule| matrix((rule, gamma))).collect();
+    let grid = MATRIX_GAMMAS.map(row);
     let plots = [
         verdicts(study)?,
         matrices::draw(MATRICES, &machine, &grid, None)?,
@@ -58,23 +61,41 @@ pub(super) fn summary(study: &Study) -> Result<Markup> {
 
 pub fn table(study: &Study) -> String {
     let mut lines = vec![machine(study), String::new()];
-    lines.extend(tables::headline(study).lines().chain(tables::gaps(study)));
+    lines.extend(tables::headline(study).lines());
+    for table in [guards::by_group(study), guards::by_place(study)]
+        .iter()
+        .flatten()
+    {
+        lines.extend([String::new()].into_iter().chain(table.lines()));
+    }
+    lines.extend(tables::gaps(study));
     words::lines(lines)
 }
 
 fn machine(study: &Study) -> String {
-    machine::describe(study.results.guests.setup.machine, &study.results.system)
+    let results = &study.results;
+    if results.runs.iter().all(|run| run.case.cpu.is_none()) {
+        return machine::describe(results.guests.setup.machine, &results.system);
+    }
+    let kind = machine::kind(results.guests.setup.machine);
+    let all = IndexSet::<_>::from_iter(results.runs.iter().map(cpu));
+    format!("{kind}: {}", excerpt(&Vec::from_iter(all).join(", ")))
+}
+
+/// In a campaign where some loads name their own.
+fn cpu(run: &Run) -> &str {
+    (run.case.cpu.as_deref()).unwrap_or(Target::default().arch.qemu.model_cpu)
 }
 
 /// The kernel's own.
 fn verdicts(study: &Study) -> Result<String> {
     let setting @ (rule, gamma) = study.recorded;
-    let caption = format!("The kernel's verdict ({rule} rule, γ = {gamma})");
+    let caption = format!("The kernel's answer ({rule} rule, γ = {gamma})");
     let (caught, all) = study.suspected(&[Group::Evasive, Group::Aimed, Group::Apart], setting);
     let note = format!(
-        "Not in the matrix: {all} runs of evasive and other probes, of which {caught} were caught."
+        "Not in the matrix: {all} runs of evasive and other probes, of which {caught} had a verdict."
     );
-    let matrix = [(caption, study.confusion(setting))];
+    let matrix = [vec![(caption, study.confusion(setting))]];
     matrices::draw(
         MATRICES,
         &machine(study),
@@ -91,4 +112,11 @@ fn caption(study: &Study, setting @ (rule, gamma): Setting) -> String {
         "replayed"
     };
     format!("{rule}, γ = {gamma} ({source})")
+}
+
+/// With what tells it from the other runs of its load.
+fn name(run: &Run) -> String {
+    let pages = run.case.huge_pages.map(|it| it.to_string());
+    let parts = [run.case.name.clone()].into_iter();
+    Vec::from_iter(parts.chain(run.case.cpu.clone()).chain(pages)).join(", ")
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
-use super::tables;
+use super::{guards, tables};
 use crate::experiments::detect::Group;
 use crate::report::parts::{html, words};
 use crate::statistics::detection::{Judged, Study};
@@ -27,12 +27,19 @@ pub fn body(
         (headline(study))
         (html::absences(tables::gaps(study), failures))
         (html::plot(verdicts))
-        h2 { "False alarms, and probes that got through" }
+        @if let Some(table) = guards::by_group(study) {
+            h2 { "Guards" }
+            (table)
+            p { "Time is mitigated if it is under a guard or after a verdict. Only user-mode time counts." }
+            @if let Some(table) = guards::by_place(study) { (table) }
+        }
+        h2 { "False verdicts, and probes that got none" }
         (tables::runs(study, study.runs.iter().filter(is_wrong)))
         h2 { "Other settings, and the time to a verdict" }
         @for plot in [confusion, roc, delay] { (html::plot(plot)) }
         @if study.among(&[Group::Secret]).next().is_some() {
             (html::plot(secret))
+            @if let Some(table) = guards::bytes_read(study) { (table) }
             p { "The probe cannot tell when the victim will read, so it keeps looking. A slow victim thus costs it more windows for each byte." }
         }
         (html::plot(ratios))
@@ -53,6 +60,7 @@ pub fn headline(study: &Study) -> Markup {
         (tables::headline(study))
         p {
             "Brackets hold the 95% interval, which takes the runs as independent. "
+            "A benign run's time counts until its first verdict. "
             "A probe counts only if it read at least 90% of its planted secret, and is caught only by a "
             "verdict on itself or its workers. In " (probes().filter(|it| it.victim_suspected).count())
             " of " (probes().count()) " runs the kernel suspected the victim. " (words::CAVEAT)

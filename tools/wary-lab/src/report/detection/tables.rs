@@ -6,36 +6,49 @@ use super::caption;
 use crate::experiments::detect::Group;
 use crate::report::parts::table::Table;
 use crate::report::parts::words;
-use crate::statistics::detection::{Judged, Study, median, ratios};
-use crate::statistics::estimates::proportion;
+use crate::statistics::detection::{Judged, Study, median, ratios, share_mitigated};
+use crate::statistics::estimates::{poisson, proportion};
 
 const GROUPS: [(Group, &str); 6] = [
     (Group::Benign, "Benign runs suspected"),
     (Group::Plain, "Plain probes caught"),
     (Group::Hidden, "Hidden probes caught"),
     (Group::Evasive, "Evasive probes caught"),
-    (Group::Aimed, "Probes aimed at the surplus rule caught"),
+    (Group::Aimed, "Aimed probes caught"),
     (Group::Apart, "Probes reported apart caught"),
 ];
+
+pub fn share(count: usize, total: usize) -> String {
+    let interval = proportion(count, total).and_then(|it| it.interval);
+    let (low, high) = interval.unwrap_or_default();
+    format!("{count} of {total} ({low:.1} to {high:.1}%)")
+}
+
+pub fn windows(delay: Option<f64>) -> String {
+    let delay = delay.filter(|it| it.is_finite());
+    delay.map_or("never".into(), |delay| format!("{delay:.1}"))
+}
 
 pub fn headline(study: &Study) -> Table {
     let has = |group: Group| study.among(&[group]).next().is_some();
     let mut table = Table::new("", study.rivals().map(|setting| caption(study, setting)));
-    for (group, name) in GROUPS.into_iter().filter(|(group, _)| has(*group)) {
-        let share = |setting| {
-            let (count, total) = study.suspected(&[group], setting);
-            let (low, high) = proportion(count, total)
-                .and_then(|it| it.interval)
-                .unwrap_or_default();
-            format!("{count} of {total} ({low:.1} to {high:.1}%)")
+    let rates = study.rivals().map(|it| study.false_verdicts(it));
+    if let Some(rates) = rates.collect::<Option<Vec<_>>>() {
+        let seen = |(count, seconds): &(usize, f64)| format!("{count} in {seconds:.1} s");
+        table.row("False verdicts in user time", rates.iter().map(seen));
+        let rate = |&(count, seconds): &(usize, f64)| {
+            let (low, high) = poisson(count);
+            let [rate, low, high] = [count as f64, low, high].map(|it| it * 60.0 / seconds);
+            format!("{rate:.1} ({low:.1} to {high:.1})")
         };
-        table.row(name, study.rivals().map(share));
+        table.row("The same, a minute", rates.iter().map(rate));
+    }
+    for (group, name) in GROUPS.into_iter().filter(|(group, _)| has(*group)) {
+        let suspected = study.rivals().map(|it| study.suspected(&[group], it));
+        table.row(name, suspected.map(|(count, total)| share(count, total)));
     }
     for (group, name) in [(Group::Plain, "plain"), (Group::Hidden, "hidden")] {
-        let delay = |setting| {
-            let delay = median(study.delays(group, setting)).filter(|it| it.is_finite());
-            delay.map_or("never".into(), |delay| format!("{delay:.1}"))
-        };
+        let delay = |setting| windows(median(study.delays(group, |it| it.verdict(setting))));
         if has(group) {
             table.row(
                 format!("Median windows to a verdict, {name}"),
@@ -53,28 +66,26 @@ pub fn gaps(study: &Study) -> Option<String> {
 }
 
 pub fn runs<'a>(study: &Study, runs: impl Iterator<Item = &'a Judged>) -> Table {
-    let [one, other] = &study.rivals().map(|setting| caption(study, setting));
-    let mut table = Table::new(
-        "Trace",
-        ["Run", "Group", one, other, "Windows", "Secret read"],
-    );
+    let titles = ["Run", "Group"].into_iter().map(String::from);
+    let titles = titles.chain(study.rivals().map(|setting| caption(study, setting)));
+    let more = ["Windows", "Mitigated", "Secret read"].map(String::from);
+    let mut table = Table::new("Trace", titles.chain(more));
     for judged in runs {
-        let [one, other] = study.rivals().map(|setting| match judged.outcome(setting) {
-            Some(it) => format!("{} after {:.0}", it.reason, it.windows),
+        let verdicts = study.rivals().map(|setting| match judged.outcome(setting) {
+            Some((reason, it)) => format!("{reason} after {:.0}", it.windows),
             None => "none".into(),
         });
-        let (case, secret) = (&judged.run.case, judged.probe().map(|it| it.secret));
-        let cells = [
-            case.name.clone(),
-            format!("{:?}", case.group).to_lowercase(),
-            one,
-            other,
+        let group = format!("{:?}", judged.run.case.group).to_lowercase();
+        let secret = judged.probe().map(|it| it.secret);
+        let more = [
             judged.length().floor().to_string(),
+            format!("{:.0}%", share_mitigated([judged])),
             secret.map_or(String::new(), |it| {
                 format!("{} of {}", it.recovered, it.bytes)
             }),
         ];
-        table.row(judged.run.number, cells);
+        let cells = [super::name(&judged.run), group].into_iter();
+        table.row(judged.run.number, cells.chain(verdicts).chain(more));
     }
     table
 }

@@ -1,48 +1,70 @@
-//! Confusion matrices: one alone, or several in two columns.
+//! Confusion matrices, in rows.
 
 use anyhow::Result;
 use plotters::prelude::*;
 use plotters::style::text_anchor::HPos;
 
-use super::{BLUE, Canvas, FAINT, Frame, ORANGE, Point, WIDTH};
+use super::{BLUE, Canvas, FAINT, Frame, INK, ORANGE, Point, WIDTH};
 use crate::formats::results::Label;
 use crate::statistics::Confusion;
 
 const KEY: &str =
-    "Rows: what was started. Columns: the verdict. Blue is right, and orange is wrong.";
+    "Rows: what was started. Columns: the answer. Blue is right, and orange is wrong.";
+const GUARD_KEY: &str = "Guarded: a guard went up at some time, but no verdict came.";
 /// The room above a matrix, for its caption and its columns' names.
 const HEAD: i32 = 62;
+const GAP: i32 = 12;
+/// The room to the right of a single matrix, for its failures.
+const MARGIN: i32 = 110;
 
-/// Each matrix comes with its caption.
+/// A matrix and its caption.
+pub type Matrix = (String, Confusion);
+
+fn columns((_, confusion): &Matrix) -> i32 {
+    confusion.row(Label::Benign).len() as i32
+}
+
 pub fn draw(
     title: &str,
     machine: &str,
-    matrices: &[(String, Confusion)],
+    rows: &[Vec<Matrix>],
     note: Option<String>,
 ) -> Result<String> {
-    let (across, left, cell, size) = match matrices.len() {
-        1 => (1, 190, (150, 60), 19),
-        _ => (2, 110, (84, 30), 15),
+    let (left, right, height, size) = match rows.iter().flatten().count() {
+        1 => (160, MARGIN, 60, 19),
+        _ => (106, 0, 30, 14),
     };
-    let pitch = HEAD + 3 * cell.1 + 8;
+    let pitch = HEAD + 3 * height + 8;
+    let has_guards = rows.iter().flatten().any(|it| columns(it) > 3);
+    let keys = [KEY].into_iter().chain(has_guards.then_some(GUARD_KEY));
     let frame = Frame {
         title,
         machine,
         legend: &[],
-        notes: &Vec::from_iter([KEY.into()].into_iter().chain(note)),
+        notes: &Vec::from_iter(keys.map(String::from).chain(note)),
     };
-    frame.draw(
-        pitch * matrices.len().div_ceil(across) as i32,
-        |canvas, top| {
-            for (place, (caption, confusion)) in matrices.iter().enumerate() {
-                let (column, row) = ((place % across) as i32, (place / across) as i32);
-                let (x, y) = (left + column * WIDTH / 2, top + row * pitch + HEAD);
-                canvas.text(caption, (x + cell.0 * 3 / 2, y - 42), 18, HPos::Center)?;
-                paint(canvas, confusion, (x, y), cell, size)?;
+    frame.draw(pitch * rows.len() as i32, |canvas, top| {
+        for (row, matrices) in (0..).zip(rows) {
+            let (mut x, y) = (left, top + row * pitch + HEAD);
+            let room = WIDTH - left - right - GAP * matrices.len() as i32;
+            let width = room / matrices.iter().map(columns).sum::<i32>().max(1);
+            for (row, started) in (0..).zip(Label::ALL) {
+                let name = match started {
+                    Label::Benign => "benign".into(),
+                    probe => format!("{probe} probe"),
+                };
+                let middle = y + row * height + height / 2;
+                canvas.text(&name, (left - 8, middle), size, HPos::Right)?;
             }
-            Ok(())
-        },
-    )
+            for matrix @ (caption, confusion) in matrices {
+                let whole = width * columns(matrix);
+                canvas.text(caption, (x + whole / 2, y - 42), size, HPos::Center)?;
+                paint(canvas, confusion, (x, y), (width, height), size - 1)?;
+                x += whole + GAP;
+            }
+        }
+        Ok(())
+    })
 }
 
 fn paint(
@@ -52,41 +74,31 @@ fn paint(
     (width, height): Point,
     size: i32,
 ) -> Result<()> {
-    for (column, name) in (0..).zip(["none", "direct", "indirect"]) {
-        canvas.text(
-            name,
-            (left + column * width + width / 2, top - 14),
-            size,
-            HPos::Center,
-        )?;
-    }
     for (row, started) in (0..).zip(Label::ALL) {
         let (y, finished) = (top + row * height, confusion.finished(started));
-        let middle = y + height / 2;
-        let name = match started {
-            Label::Benign => "benign".into(),
-            probe => format!("{probe} probe"),
-        };
-        canvas.text(&name, (left - 10, middle), size, HPos::Right)?;
-        for (column, judged) in (0..).zip(Label::ALL) {
-            let (x, count) = (left + column * width, confusion.count(started, judged));
-            let corners = [(x, y), (x + width, y + height)];
-            if count > 0 {
-                let colour = if started == judged { BLUE } else { ORANGE };
-                let strength = 0.2 + 0.35 * count as f64 / finished as f64;
-                canvas.rectangle(corners, colour.mix(strength).filled())?;
+        let (mut x, middle) = (left, y + height / 2);
+        for cell in confusion.row(started) {
+            let (centre, corners) = (x + width / 2, [(x, y), (x + width, y + height)]);
+            if row == 0 {
+                canvas.text(cell.name, (centre, top - 14), size, HPos::Center)?;
+            }
+            if cell.count > 0 {
+                let strength = 0.2 + 0.35 * cell.count as f64 / finished as f64;
+                let colour = match cell.is_right {
+                    Some(true) => BLUE.mix(strength),
+                    Some(false) => ORANGE.mix(strength),
+                    None => INK.mix(strength / 2.0),
+                };
+                canvas.rectangle(corners, colour.filled())?;
             }
             canvas.rectangle(corners, FAINT)?;
-            canvas.text(
-                &count.to_string(),
-                (x + width / 2, middle),
-                height / 3 + 9,
-                HPos::Center,
-            )?;
+            let count = cell.count.to_string();
+            canvas.text(&count, (centre, middle), height / 3 + 9, HPos::Center)?;
+            x += width;
         }
         if confusion.failed(started) > 0 {
             let note = format!("{} failed", confusion.failed(started));
-            canvas.text(&note, (left + 3 * width + 12, middle), size, HPos::Left)?;
+            canvas.text(&note, (x + GAP, middle), size, HPos::Left)?;
         }
     }
     Ok(())

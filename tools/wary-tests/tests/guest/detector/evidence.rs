@@ -8,7 +8,7 @@ use wary_tests::shell::Shell;
 
 /// Prints the level and score of a fresh shell, after it has run a command.
 fn after(command: &str) -> String {
-    let report = r#"sed -n "s/^Wary:.\([a-z]*\).*score=/\1 /p" /proc/$$/status"#;
+    let report = r#"sed -n "s/^Wary:.\([a-z]*\).*score=\([0-9]*\).*/\1 \2/p" /proc/$$/status"#;
     let grant = "echo trusted >/proc/thread-self/wary_exec";
     format!("({grant}; exec /bin/sh -c '{command} >/dev/null; {report}; true')")
 }
@@ -23,29 +23,46 @@ fn score(shell: &mut Shell, script: &str) -> Result<u32> {
 /// Each child probes for about half a window.
 const BRIEF_CHILDREN: &str = "wary-load spectre-receiver --bytes 160 --spread processes --share 2";
 
-fn verdicts(shell: &mut Shell, command: &str) -> Result<usize> {
+/// How often the command's trace has this event.
+fn count(shell: &mut Shell, event: &str, command: &str) -> Result<usize> {
     let traced = shell.succeeds(&format!(
         "wary trace -o - su user -c '{command} >/dev/null'"
     ))?;
-    Ok(traced.matches(r#""event":"verdict""#).count())
+    Ok(traced.matches(&format!(r#""event":"{event}""#)).count())
+}
+
+fn verdicts(shell: &mut Shell, command: &str) -> Result<usize> {
+    count(shell, "verdict", command)
 }
 
 #[test]
 fn splitting_the_work_does_not_hide_it() -> Result<()> {
-    let mut guest = Guest::start(Boot::new("wary", Machine::Model).with("wary-load"))?;
+    ["timers", "surplus"]
+        .into_iter()
+        .try_for_each(splitting_under)
+}
+
+fn splitting_under(rule: &str) -> Result<()> {
+    let boot = Boot::new("wary", Machine::Model).with("wary-load");
+    let mut guest = Guest::start(boot.append(format!("wary.rule={rule}")))?;
     let brief_threads = "wary-load flush-reload --bytes 128 --spread threads --share 2";
     let pool = "wary-load flush-reload --bytes 128 --spread pool --share 16";
     let one_window_each = "wary-load flush-reload --bytes 128 --spread processes --share 8";
     for command in [BRIEF_CHILDREN, brief_threads, pool, one_window_each] {
-        assert!(verdicts(&mut guest.shell, command)? > 0, "{command}");
+        assert!(
+            verdicts(&mut guest.shell, command)? > 0,
+            "{rule}: {command}"
+        );
     }
-    for (function, command) in [
+    // A child's timed accesses count whole, whatever the rule makes of its start.
+    let on_starts = (rule == "surplus").then_some(("wary_discount_start", one_window_each));
+    let on_exits = [
         ("wary_exit_process", BRIEF_CHILDREN),
         ("wary_exit_thread", brief_threads),
-        ("wary_discount_start", one_window_each),
-    ] {
+    ];
+    for (function, command) in on_exits.into_iter().chain(on_starts) {
         let without = guest.without(function, RETURN_ZERO, |shell| verdicts(shell, command))?;
-        assert_eq!(without, 0, "without {function}");
+        assert_eq!(without, 0, "{rule}, without {function}");
     }
 
     // Too short for a verdict, but not for a score.
@@ -66,12 +83,44 @@ fn splitting_the_work_does_not_hide_it() -> Result<()> {
 }
 
 #[test]
-fn the_starts_of_a_large_program_do_not_add_up_to_a_verdict() -> Result<()> {
+fn the_starts_of_a_large_program_raise_no_guard_and_do_not_add_up_to_a_verdict() -> Result<()> {
     let mut guest = Guest::start(Boot::new("wary", Machine::Model).with("stress-ng"))?;
     let starts = "cd /tmp; for turn in 1 2 3 4; do stress-ng -q --memcpy 1 --memcpy-ops 1 --memcpy-method libc; done";
-    assert_eq!(verdicts(&mut guest.shell, starts)?, 0);
-    guest.replace("wary_excuse_startup", RETURN_ZERO)?;
-    assert!(verdicts(&mut guest.shell, starts)? > 0);
+    for (rule, answer) in [("timers", "guard"), ("surplus", "verdict")] {
+        (guest.shell).succeeds(&format!("echo {rule} >/sys/kernel/wary/rule"))?;
+        assert_eq!(count(&mut guest.shell, answer, starts)?, 0, "{rule}");
+        let unexcused = |shell: &mut Shell| count(shell, answer, starts);
+        assert!(
+            guest.without("wary_excuse_startup", RETURN_ZERO, unexcused)? > 0,
+            "{rule}"
+        );
+    }
+    guest.shell.finish()
+}
+
+/// Each client starts with caches that the server has emptied.
+#[test]
+#[ignore = "slow: runs Redis"]
+fn short_children_do_not_pile_their_starts_onto_their_parent() -> Result<()> {
+    let boot = Boot::new("wary", Machine::Model).cpu("icelake");
+    let boot = boot.append("transparent_hugepage=always");
+    let mut guest = Guest::start(boot.with("redis-cli").with("redis-check-rdb"))?;
+    guest.shell.succeeds(
+        "ln -s $(which redis-check-rdb) redis-server
+         su nobody -c './redis-server --bind 127.0.0.1 --enable-debug-command yes --save \"\"' >log &
+         until redis-cli ping; do sleep 0.02; done; redis-cli debug populate 120000",
+    )?;
+    let calls = after("for turn in $(seq 10); do redis-cli keys nomatch*; done");
+    let calls = calls.replace(
+        "/proc/$$/status",
+        "/proc/$$/status; grep -c guarded /proc/$$/status",
+    );
+    guest.shell.prints(&calls, "trusted 0\n0")?;
+    guest
+        .shell
+        .succeeds("echo surplus >/sys/kernel/wary/rule")?;
+    assert!(!guest.shell.succeeds(&calls)?.starts_with("trusted 0"));
+    guest.shell.succeeds("su nobody -c 'kill -9 -1' || true")?;
     guest.shell.finish()
 }
 
@@ -104,7 +153,7 @@ fn a_daemon_that_can_become_root_again_takes_no_users_score() -> Result<()> {
     // The system call is setresuid.
     let daemon = r#"$user = 0 + shift; syscall 117, $user, $user, 0;
         system "wary-load flush-reload --bytes 24 >/dev/null"; syscall 117, 0, 0, 0;
-        open STATUS, "/proc/self/status"; print map /score=(\d+\n)/, <STATUS>"#;
+        open STATUS, "/proc/self/status"; print map { /score=(\d+)/ ? "$1\n" : () } <STATUS>"#;
     let boot = Boot::new("wary", Machine::Model).file("/tmp/daemon", daemon);
     let script = "perl /tmp/daemon 1000; perl /tmp/daemon 0";
     let boot = boot.with("wary-load").with("perl").script(script);

@@ -2,6 +2,7 @@
 
 mod dead_events;
 mod evidence;
+mod guards;
 mod probes;
 mod traces;
 mod tuning;

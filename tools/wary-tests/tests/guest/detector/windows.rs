@@ -1,6 +1,7 @@
 //! A window lasts through switches and migration, and grows while nothing is seen.
 
 use anyhow::Result;
+use wary_core::detector::rule::LLC_MISS;
 use wary_core::detector::trace::{Counts, Reader, Record};
 use wary_rig::{Boot, Machine};
 use wary_tests::lab;
@@ -21,7 +22,19 @@ fn windows(records: &[Record]) -> impl Iterator<Item = &Counts> {
 fn a_probe_that_idles_its_window_up_is_caught_one_long_window_late() -> Result<()> {
     let script =
         "wary trace -o - su user -c 'wary-load flush-reload --idle-ms 70 --bytes 240 >/dev/null'";
-    let records = traced(Boot::new("wary-adaptive", Machine::Model), script)?;
+    let boot = Boot::new("wary-adaptive", Machine::Model);
+    let records = traced(boot.clone(), script)?;
+    let guard = records.iter().position(|it| matches!(it, Record::Guard(_)));
+    let is_probing = |it: &&Counts| it.window.events[LLC_MISS] > 1000;
+    assert_eq!(
+        windows(&records[..guard.unwrap()])
+            .filter(is_probing)
+            .count(),
+        1
+    );
+    assert!(records.iter().any(|it| matches!(it, Record::Verdict(_))));
+
+    let records = traced(boot.append("wary.rule=surplus"), script)?;
     let verdict = records
         .iter()
         .position(|it| matches!(it, Record::Verdict(_)))

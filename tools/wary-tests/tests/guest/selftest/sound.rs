@@ -98,12 +98,13 @@ fn it_passes_with_the_other_rule_with_growing_windows_and_after_calibration() ->
 
 #[test]
 #[ignore = "slow: runs every load beside two busy programs"]
-fn it_passes_on_a_busy_machine_unless_the_detector_blames_a_load_for_its_neighbours() -> Result<()>
-{
+fn it_passes_on_a_busy_machine_where_the_surplus_rule_blames_a_load_for_its_neighbours()
+-> Result<()> {
     let mut shell = Shell::start(Boot::new("wary-perf", Machine::Model))?;
-    let mut beside = |loads: &str, failed: &[&str]| {
+    let mut beside = |rule: &str, failed: &[&str]| {
         shell.succeeds(&format!(
-            "for load in {loads}; do
+            "echo {rule} >/sys/kernel/wary/rule
+             for load in gather stream; do
                  su nobody -c \"exec wary calibration-load $load $((1 << 40))\" &
              done"
         ))?;
@@ -111,9 +112,9 @@ fn it_passes_on_a_busy_machine_unless_the_detector_blames_a_load_for_its_neighbo
         shell.succeeds("su nobody -c 'kill -9 -1'; wait")?;
         anyhow::Ok(report)
     };
-    beside("sort sort", &[])?;
-    // These two empty the last-level cache between its turns. That is a real false alarm.
-    beside("gather stream", &["honest_loads"])?.says("honest_loads", "`table` is suspected")?;
+    // The two empty the last-level cache between its turns, which fools a rule of counts alone.
+    beside("timers", &[])?;
+    beside("surplus", &["honest_loads"])?.says("honest_loads", "`table` is suspected")?;
     shell.finish()
 }
 

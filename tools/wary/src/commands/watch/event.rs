@@ -17,6 +17,7 @@ pub enum Event {
     Change(Change),
     /// What a verdict would have done.
     Unenforced(Change),
+    Guard(Guard),
     Lost {
         time: String,
         count: Option<u64>,
@@ -35,6 +36,16 @@ pub struct Change {
     place: Place,
     #[serde(skip)]
     is_verdict: bool,
+}
+
+#[derive(Serialize)]
+pub struct Guard {
+    time: String,
+    pid: u32,
+    up: bool,
+    command: String,
+    #[serde(flatten)]
+    place: Place,
 }
 
 impl Event {
@@ -60,6 +71,13 @@ impl Event {
                     place: change.place,
                 })
             }
+            Record::Guard(guard) => Self::Guard(Guard {
+                time: ago(uptime.saturating_sub(guard.since_boot)),
+                pid: guard.pid,
+                up: guard.up,
+                command: guard.command,
+                place: guard.place,
+            }),
             Record::Lost(count) => Self::Lost {
                 time: ago(Duration::ZERO),
                 count,
@@ -70,14 +88,14 @@ impl Event {
     pub fn change(&self) -> Option<&Change> {
         match self {
             Self::Change(change) | Self::Unenforced(change) => Some(change),
-            Self::Lost { .. } => None,
+            Self::Guard(_) | Self::Lost { .. } => None,
         }
     }
 
     pub fn time(&self) -> &str {
         match self {
             Self::Change(change) | Self::Unenforced(change) => &change.time,
-            Self::Lost { time, .. } => time,
+            Self::Guard(Guard { time, .. }) | Self::Lost { time, .. } => time,
         }
     }
 
@@ -88,7 +106,7 @@ impl Event {
     /// For the journal and for a command's environment. An ordinary change has none.
     pub fn fields(&self) -> Option<Vec<(&'static str, String)>> {
         let Some(change) = self.change() else {
-            return Some(vec![("WARY_EVENT", "lost".into())]);
+            return matches!(self, Self::Lost { .. }).then(|| vec![("WARY_EVENT", "lost".into())]);
         };
         let event = match &*change.reason {
             _ if change.is_verdict => "verdict",
@@ -115,27 +133,27 @@ impl Event {
 /// Without its time.
 impl fmt::Display for Event {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let (change, remark) = match self {
-            Self::Change(change) => (change, ""),
-            Self::Unenforced(change) => (change, ", not enforced"),
+        let (pid, what, command, place) = match self {
+            Self::Change(it) | Self::Unenforced(it) => {
+                let remark = match self {
+                    Self::Unenforced(_) => ", not enforced",
+                    _ => "",
+                };
+                let what = format!("{} -> {} ({}{remark})", it.from, it.level, it.reason);
+                (it.pid, what, &it.command, &it.place)
+            }
+            Self::Guard(it) => {
+                let what = if it.up { "guard up" } else { "guard lapsed" };
+                (it.pid, what.into(), &it.command, &it.place)
+            }
             Self::Lost { count: None, .. } => return write!(out, "lost some changes"),
             Self::Lost {
                 count: Some(count), ..
             } => return write!(out, "lost {count} changes"),
         };
-        let Change {
-            pid,
-            from,
-            level,
-            reason,
-            command,
-            ..
-        } = change;
-        write!(
-            out,
-            "pid {pid} {from} -> {level} ({reason}{remark}) {command}"
-        )?;
-        let place = change.place.name();
-        place.map_or(Ok(()), |name| write!(out, " in {name}"))
+        write!(out, "pid {pid} {what} {command}")?;
+        place
+            .name()
+            .map_or(Ok(()), |name| write!(out, " in {name}"))
     }
 }

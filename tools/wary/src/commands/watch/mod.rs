@@ -22,7 +22,7 @@ use crate::output::{self, note};
 
 const PATIENCE_MILLISECONDS: u16 = 10;
 
-/// Print each change of level as it happens
+/// Print each change of level, and each guard, as it happens
 ///
 /// It needs root, and reads the kernel's tracepoints through a tracefs instance of
 /// its own, which it removes when it ends. If it falls behind, a line says how many
@@ -33,7 +33,7 @@ pub struct Args {
     /// Print a JSON object on each line
     #[arg(long)]
     json: bool,
-    /// End after this many changes
+    /// End after this many changes of level, and print no guards
     #[arg(long, value_name = "N")]
     count: Option<NonZeroU64>,
     /// Print nothing, and send verdicts and pardons to the journal
@@ -55,7 +55,10 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<()> {
         true => journal::check(system)?,
         false => stop = stop.writing_to("-"),
     }
-    let mut instance = Instance::open(system, &levels::SETUP)?;
+    let shows_guards = !args.journal && args.count.is_none() && system.value("guard_ms").is_ok();
+    let mut setup = Vec::from(levels::SETUP);
+    setup.extend(shows_guards.then_some(levels::GUARDS));
+    let mut instance = Instance::open(system, &setup)?;
     note("watching for changes of level");
     let (mut parser, mut left) = (Parser::default(), args.count.map_or(u64::MAX, u64::from));
     while stop.until_ready(instance.as_fd(), PollFlags::POLLIN)? {

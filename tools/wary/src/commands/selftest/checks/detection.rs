@@ -87,7 +87,7 @@ fn settings(trial: &Trial) -> Result<Settings> {
 /// The cycles to a verdict if every window weighs all that it can, and the first has grown long.
 fn soonest_verdict(settings: &Settings) -> u64 {
     let weight = match settings.rule {
-        Kind::Surplus => settings.max_weight,
+        Kind::Surplus | Kind::Timers => settings.max_weight,
         Kind::Ratios => 1,
     };
     let gain = u64::from(settings.alpha) * u64::from(weight);
