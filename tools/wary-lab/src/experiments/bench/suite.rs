@@ -321,17 +321,17 @@ mod tests {
     }
 
     #[test]
-    fn the_built_in_suites_name_arms_that_exist_and_the_full_one_has_them_all() -> Result<()> {
+    fn the_built_in_suites_name_arms_that_exist_and_run_them_all() -> Result<()> {
         for (name, _) in BUILT_IN {
             for arm in Suite::find(name)?.arms {
                 wary_rig::arms::find(&arm, None)?;
             }
         }
         let arms: toml::Table = payload::text("bench/arms.toml")?.parse()?;
-        let full = Suite::find("full")?;
+        let run = [Suite::find("full")?.arms, Suite::find("services")?.arms].concat();
         for arm in arms["arms"].as_table().unwrap().keys() {
             // With no suspect, the cache measures do nothing.
-            assert!(full.arms.contains(arm) || arm == "wary-flush", "{arm}");
+            assert!(run.contains(arm) || arm == "wary-flush", "{arm}");
         }
         Ok(())
     }
