@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem;
 
 use super::guard::Guard;
-use super::rule::{Finding, POINT, Pace, SCORE_MAX, Settings, Window};
+use super::rule::{Finding, Kind, POINT, Pace, Reason, SCORE_MAX, Settings, Window};
 use super::trace::{Change, Counts, Record, Verdict};
 
 #[derive(Default, PartialEq)]
@@ -117,6 +117,26 @@ impl Scorer {
             }
             Record::Verdict(_) | Record::Guard(_) | Record::Lost { .. } => None,
         }
+    }
+
+    /// The kernel takes no census of a suspect. So one whose evidence came before the trace began
+    /// shows only in the kernel's score, which is rounded up.
+    pub fn take_as_scored(&mut self, record: &Record) -> Option<Step> {
+        let mut step = self.take(record)?;
+        if let Record::Window(counts) = record
+            && self.settings.rule == Kind::Timers
+            && counts.score > Some(self.settings.gamma)
+            && step.verdict.is_none()
+        {
+            self.processes.entry(counts.pid).or_default().suspected = true;
+            step.verdict = Some(Verdict {
+                time: counts.time,
+                pid: counts.pid,
+                reason: step.finding.map_or(Reason::Direct, |it| it.reason),
+                command: counts.command.clone(),
+            });
+        }
+        Some(step)
     }
 
     fn score_of(&self, pid: u32, tid: u32) -> u32 {

@@ -82,7 +82,11 @@ impl Summary {
     }
 
     pub fn take(&mut self, record: Record) -> Result<(), Error> {
-        if let Some(step) = self.scorer.take(&record) {
+        let step = match self.has_census && self.overrides.is_empty() {
+            true => self.scorer.take_as_scored(&record),
+            false => self.scorer.take(&record),
+        };
+        if let Some(step) = step {
             let program = self.programs.entry(step.command.into()).or_default();
             program.windows += 1;
             match step.finding.map(|finding| finding.reason) {

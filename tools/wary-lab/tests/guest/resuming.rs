@@ -137,9 +137,9 @@ fn shards_merge_after_more_boots_but_not_after_another_kernel() -> Result<()> {
     project.succeeds(merge)?;
     assert_eq!(figures(&project, "wary-bench")?.len(), 4);
 
-    project.edit("shard-1/bench.json", r#"","arm":"here","#, "@")?;
+    project.edit("shard-1/bench.json", r#"","arm":"here","#, "<kept>")?;
     project.edit("shard-1/bench.json", r#"","arm":""#, r#"","arm":"0"#)?;
-    project.edit("shard-1/bench.json", "@", r#"","arm":"here","#)?;
+    project.edit("shard-1/bench.json", "<kept>", r#"","arm":"here","#)?;
     says(
         &project.fails(merge)?,
         &["another kernel than the rest of its arm"],

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use indexmap::IndexSet;
+use wary_core::detector::rule::Kind;
 
 use super::caption;
 use crate::experiments::detect::Group;
@@ -25,15 +26,21 @@ pub fn detection_against_false_alarms(study: &Study, machine: &str) -> Result<St
         };
         let point =
             |groups: &[Group], gamma| share(&[Group::Benign], gamma).zip(share(groups, gamma));
+        // The census of a process ends at its verdict.
+        let highest = match rule {
+            Kind::Timers => study.recorded.1,
+            _ => 500,
+        };
         let line = |groups: &[Group]| {
             GAMMAS
                 .iter()
+                .filter(|&&gamma| gamma <= highest)
                 .filter_map(|&gamma| point(groups, gamma))
                 .collect()
         };
         let unconcealed = [Group::Plain, Group::Hidden];
         let note = |gamma| Some((point(&[Group::Evasive], gamma)?, format!("γ = {gamma}")));
-        let title = format!("{rule}, γ from 1 to 500 (replayed)");
+        let title = format!("{rule}, γ from 1 to {highest} (replayed)");
         let lines = vec![line(&unconcealed), line(&[Group::Evasive])];
         Panel {
             notes: [1, 100].into_iter().filter_map(note).collect(),

@@ -221,7 +221,7 @@ mod tests {
                 format!(r#"{{"event":"guard","time":{time},"pid":{pid},"up":true,"command":"c"}}"#)
             }
             [state, pid, time] => format!(
-                r#"{{"event":"window","time":{time},"pid":{pid},"tid":{pid},"command":"c","cycles":1048576,"events":[0,0,0,0,0,0],"guarded":{}}}"#,
+                r#"{{"event":"window","time":{time},"pid":{pid},"tid":{pid},"command":"c","cycles":1048576,"events":[0,0,0,0,0,0],"huge":false,"guarded":{}}}"#,
                 state == "guarded"
             ),
             _ => unreachable!(),

@@ -6,11 +6,12 @@ use wary_tests::knockout::{Guest, RETURN_ZERO};
 use wary_tests::lab;
 use wary_tests::shell::Shell;
 
+const REPORT: &str = r#"sed -n "s/^Wary:.\([a-z]*\).*score=\([0-9]*\).*/\1 \2/p" /proc/$$/status"#;
+
 /// Prints the level and score of a fresh shell, after it has run a command.
 fn after(command: &str) -> String {
-    let report = r#"sed -n "s/^Wary:.\([a-z]*\).*score=\([0-9]*\).*/\1 \2/p" /proc/$$/status"#;
     let grant = "echo trusted >/proc/thread-self/wary_exec";
-    format!("({grant}; exec /bin/sh -c '{command} >/dev/null; {report}; true')")
+    format!("({grant}; exec /bin/sh -c '{command} >/dev/null; {REPORT}; true')")
 }
 
 /// Runs a script from `after`, whose shell must still be trusted.
@@ -70,10 +71,20 @@ fn splitting_under(rule: &str) -> Result<()> {
     let mut score_after = |command: &str| score(&mut guest.shell, &after(command));
     let folded = score_after(probe)?;
     assert!((30..100).contains(&folded), "{folded}");
-    // Children inherit it, and what they hand back is not counted twice.
-    let with_children = format!("{probe} >/dev/null; for n in 1 2 3; do /bin/true; done");
-    assert!(score_after(&with_children)?.abs_diff(folded) < 15);
     assert!(score_after(&format!("su user -c \"{probe}\""))? < 10);
+    // Children inherit it, and what they hand back is not counted twice.
+    // The first twenty fill the window that the probe left unfinished.
+    let [many, three] = [20, 3].map(|it| format!("for n in $(seq {it}); do /bin/true; done"));
+    let children = format!("{probe} >/dev/null; {many}; {REPORT}; {three}");
+    let seen = guest
+        .shell
+        .succeeds(&after(&children))?
+        .replace("trusted ", "");
+    let scores: Vec<u32> = seen.lines().map(str::parse).collect::<Result<_, _>>()?;
+    assert!(
+        scores[0] >= 30 && scores[0].abs_diff(scores[1]) < 15,
+        "{scores:?}"
+    );
     let inherited = score(
         &mut guest.shell,
         &after(probe).replace("/proc/$$", "/proc/self"),

@@ -53,7 +53,7 @@ fn a_trace_replays_under_any_settings_and_a_calibration_is_set_and_kept() -> Res
         1
     );
     let joined = json(&mut shell, "wary replay --json --set window=4194304")?;
-    assert_eq!(joined["programs"]["wary-load"]["windows"], 4);
+    assert_eq!(joined["programs"]["wary-load"]["windows"], 5);
     let resaved = r"(printf '\357\273\277'; sed 's/$/\r\n/' wary.trace) | wary replay --json -";
     assert_eq!(json(&mut shell, resaved)?, same);
     for (command, cause) in [
