@@ -19,7 +19,7 @@ fn copy_of_the_results() -> Result<Sandbox> {
 #[test]
 fn a_name_stays_text_and_damage_is_named() -> Result<()> {
     let sandbox = copy_of_the_results()?;
-    sandbox.sh(r#"sed -i 's/"name": "/&<b>\&/' copy/detection.json"#);
+    sandbox.sh(r#"sed -i 's/"name": *"/&<b>\&/' copy/detection.json"#);
     succeeds(&mut sandbox.lab("report copy"));
     sandbox
         .sh("! grep -l '<b>' copy/*.svg copy/*.html && grep -q '&lt;b&gt;&amp;' copy/secret.svg");
