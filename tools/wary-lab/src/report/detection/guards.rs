@@ -2,19 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::tables::{share, windows};
+use super::tables::{GROUPS, share, windows};
 use crate::experiments::detect::Group;
 use crate::report::parts::table::Table;
 use crate::statistics::detection::{Judged, Study, median, share_mitigated};
-
-const GROUPS: [(Group, &str); 6] = [
-    (Group::Benign, "Benign runs"),
-    (Group::Plain, "Plain probes"),
-    (Group::Hidden, "Hidden probes"),
-    (Group::Evasive, "Evasive probes"),
-    (Group::Aimed, "Aimed probes"),
-    (Group::Apart, "Probes reported apart"),
-];
 
 pub fn by_group(study: &Study) -> Option<Table> {
     let titles = [

@@ -9,13 +9,13 @@ use crate::report::parts::words;
 use crate::statistics::detection::{Judged, Study, median, ratios, share_mitigated};
 use crate::statistics::estimates::{poisson, proportion};
 
-const GROUPS: [(Group, &str); 6] = [
-    (Group::Benign, "Benign runs suspected"),
-    (Group::Plain, "Plain probes caught"),
-    (Group::Hidden, "Hidden probes caught"),
-    (Group::Evasive, "Evasive probes caught"),
-    (Group::Aimed, "Aimed probes caught"),
-    (Group::Apart, "Probes reported apart caught"),
+pub const GROUPS: [(Group, &str); 6] = [
+    (Group::Benign, "Benign runs"),
+    (Group::Plain, "Plain probes"),
+    (Group::Hidden, "Hidden probes"),
+    (Group::Evasive, "Evasive probes"),
+    (Group::Aimed, "Aimed probes"),
+    (Group::Apart, "Probes reported apart"),
 ];
 
 pub fn share(count: usize, total: usize) -> String {
@@ -45,7 +45,14 @@ pub fn headline(study: &Study) -> Table {
     }
     for (group, name) in GROUPS.into_iter().filter(|(group, _)| has(*group)) {
         let suspected = study.rivals().map(|it| study.suspected(&[group], it));
-        table.row(name, suspected.map(|(count, total)| share(count, total)));
+        let verb = match group {
+            Group::Benign => "suspected",
+            _ => "caught",
+        };
+        table.row(
+            format!("{name} {verb}"),
+            suspected.map(|(count, total)| share(count, total)),
+        );
     }
     for (group, name) in [(Group::Plain, "plain"), (Group::Hidden, "hidden")] {
         let delay = |setting| windows(median(study.delays(group, |it| it.verdict(setting))));

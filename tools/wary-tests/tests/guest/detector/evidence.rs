@@ -6,12 +6,13 @@ use wary_tests::knockout::{Guest, RETURN_ZERO};
 use wary_tests::lab;
 use wary_tests::shell::Shell;
 
+use super::{afresh, events};
+
 const REPORT: &str = r#"sed -n "s/^Wary:.\([a-z]*\).*score=\([0-9]*\).*/\1 \2/p" /proc/$$/status"#;
 
 /// Prints the level and score of a fresh shell, after it has run a command.
 fn after(command: &str) -> String {
-    let grant = "echo trusted >/proc/thread-self/wary_exec";
-    format!("({grant}; exec /bin/sh -c '{command} >/dev/null; {REPORT}; true')")
+    afresh(&format!("{command} >/dev/null; {REPORT}"))
 }
 
 /// Runs a script from `after`, whose shell must still be trusted.
@@ -24,16 +25,8 @@ fn score(shell: &mut Shell, script: &str) -> Result<u32> {
 /// Each child probes for about half a window.
 const BRIEF_CHILDREN: &str = "wary-load spectre-receiver --bytes 160 --spread processes --share 2";
 
-/// How often the command's trace has this event.
-fn count(shell: &mut Shell, event: &str, command: &str) -> Result<usize> {
-    let traced = shell.succeeds(&format!(
-        "wary trace -o - su user -c '{command} >/dev/null'"
-    ))?;
-    Ok(traced.matches(&format!(r#""event":"{event}""#)).count())
-}
-
 fn verdicts(shell: &mut Shell, command: &str) -> Result<usize> {
-    count(shell, "verdict", command)
+    Ok(events(shell, ["verdict"], command)?[0])
 }
 
 #[test]
@@ -99,8 +92,8 @@ fn the_starts_of_a_large_program_raise_no_guard_and_do_not_add_up_to_a_verdict()
     let starts = "cd /tmp; for turn in 1 2 3 4; do stress-ng -q --memcpy 1 --memcpy-ops 1 --memcpy-method libc; done";
     for (rule, answer) in [("timers", "guard"), ("surplus", "verdict")] {
         (guest.shell).succeeds(&format!("echo {rule} >/sys/kernel/wary/rule"))?;
-        assert_eq!(count(&mut guest.shell, answer, starts)?, 0, "{rule}");
-        let unexcused = |shell: &mut Shell| count(shell, answer, starts);
+        assert_eq!(events(&mut guest.shell, [answer], starts)?, [0], "{rule}");
+        let unexcused = |shell: &mut Shell| Ok(events(shell, [answer], starts)?[0]);
         assert!(
             guest.without("wary_excuse_startup", RETURN_ZERO, unexcused)? > 0,
             "{rule}"

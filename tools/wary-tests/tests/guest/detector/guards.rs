@@ -7,6 +7,8 @@ use wary_tests::knockout::{self, Guest, RETURN_ZERO};
 use wary_tests::selftests;
 use wary_tests::shell::Shell;
 
+use super::{afresh, events};
+
 const NO_VERDICTS: &str = "cd /sys/kernel/wary; echo 1000000 >gamma; echo 60000 >guard_ms; cd /tmp";
 /// What these children leave unfinished raises the shell's guard.
 const PROVOKE: &str = "for turn in $(seq 6); do wary-load flush-reload --bytes 4; done >/dev/null";
@@ -17,11 +19,6 @@ type Entry = ([u64; 3], u64);
 fn start(cpu: &str) -> Result<Guest> {
     let boot = Boot::new("wary", Machine::Model).cpu(cpu);
     Guest::start(boot.with("wary-load").with("wary-counts"))
-}
-
-/// In a shell of its own, which starts with no score and no guard.
-fn afresh(script: &str) -> String {
-    format!("(echo trusted >/proc/thread-self/wary_exec; exec /bin/sh -c '{script}; true')")
 }
 
 /// What a system call executes, after `before`. The monitor's interrupts add a few instructions.
@@ -101,10 +98,7 @@ fn every_tool_shows_a_guard() -> Result<()> {
 
 /// Whether the command got a guard, and whether it got a verdict.
 fn answers(shell: &mut Shell, command: &str) -> Result<[bool; 2]> {
-    let traced = shell.succeeds(&format!(
-        "wary trace -o - su user -c '{command} >/dev/null'"
-    ))?;
-    Ok(["guard", "verdict"].map(|it| traced.contains(&format!(r#""event":"{it}""#))))
+    Ok(events(shell, ["guard", "verdict"], command)?.map(|count| count > 0))
 }
 
 #[test]
