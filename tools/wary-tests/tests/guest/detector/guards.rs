@@ -107,7 +107,9 @@ fn a_verdict_needs_timed_accesses_and_needs_no_misses() -> Result<()> {
     let chase = "wary-load chase --megabytes 32 --huge --steps 200000";
     let flushes = "wary-load flush-flush --bytes 256";
     assert_eq!(answers(&mut guest.shell, chase)?, [true, false]);
-    assert_eq!(answers(&mut guest.shell, flushes)?, [true, true]);
+    // A census can pause for 32 windows, so it is sure to meet only a probe that runs for longer.
+    let longer = "wary-load flush-flush --bytes 1024";
+    assert_eq!(answers(&mut guest.shell, longer)?, [true, true]);
     let blind = guest.without("arch_wary_trap_clock", RETURN_ZERO, |it| {
         answers(it, flushes)
     })?;
