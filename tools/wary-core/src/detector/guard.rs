@@ -4,9 +4,7 @@
 
 use super::rule::Settings;
 
-const MOST_STRIKES: u32 = 14;
-/// A doubling is forgotten after this many guards' time without one.
-const FORGETTING: u64 = 16;
+const MOST_STRIKES: u32 = 18;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Guard {
@@ -15,11 +13,16 @@ pub struct Guard {
     strikes: u32,
 }
 
+/// In shortest guards.
+fn time_to_forget(strike: u32) -> u64 {
+    (16 << (strike - 1)).max(200)
+}
+
 /// The doublings of a guard that returns `quiet` shortest guards after its lapse.
 pub fn strikes_after(earlier: u32, mut quiet: u64) -> u32 {
     let mut strikes = earlier + 1;
-    while strikes > 0 && quiet >= FORGETTING << (strikes - 1) {
-        quiet -= FORGETTING << (strikes - 1);
+    while strikes > 0 && quiet >= time_to_forget(strikes) {
+        quiet -= time_to_forget(strikes);
         strikes -= 1;
     }
     strikes.min(MOST_STRIKES)
@@ -64,16 +67,16 @@ mod tests {
 
     #[test]
     fn a_guard_doubles_at_each_return_and_forgets_in_quiet_times() {
-        assert_eq!(lengths(&[1, 1, 1, 1]), [100, 200, 400, 800]);
-        assert_eq!(lengths(&[1, 1599, 3200, 4800]), [100, 200, 200, 100]);
-        assert_eq!(lengths(&[1; 20])[19], 100 << MOST_STRIKES);
+        assert_eq!(lengths(&[1, 1, 1, 1]), [8, 16, 32, 64]);
+        assert_eq!(lengths(&[1, 1599, 1600, 3200]), [8, 16, 16, 8]);
+        assert_eq!(lengths(&[1; 20])[19], 8 << MOST_STRIKES);
     }
 
     #[test]
     fn rare_alarms_keep_a_service_unguarded_for_most_of_a_year() {
         for seconds in [2, 60, 3600] {
             let lengths = lengths(&vec![seconds * 1000; 1000]);
-            assert!(lengths.iter().sum::<u64>() < 1000 * seconds * 1000 / 8);
+            assert!(lengths.iter().sum::<u64>() < 1000 * seconds * 1000 / 100);
         }
     }
 }

@@ -59,7 +59,7 @@ pub struct Settings {
 }
 
 const fn default_guard_ms() -> u32 {
-    100
+    8
 }
 
 impl Default for Settings {

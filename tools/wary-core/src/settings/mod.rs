@@ -108,7 +108,7 @@ pub const ALL: [Setting; 22] = [
     setting("alpha", Kind::Number(1, MILLION), "1", "What a window that fires adds to the score, times its weight."),
     setting("beta", Kind::Number(0, MILLION), "1", "What any other window takes off. Except under ratios, a quarter of this."),
     setting("gamma", Kind::Number(1, MILLION), "100", "The score at which a process is suspected."),
-    setting("guard_ms", Kind::Number(0, 60_000), "100", "Under timers, the milliseconds that a first guard lasts at least. With 0 there are no guards."),
+    setting("guard_ms", Kind::Number(0, 60_000), "8", "Under timers, the milliseconds that a first guard lasts at least. With 0 there are no guards."),
     setting("enforce", Kind::Switch, "true", "If false, a verdict is reported and changes no level."),
     setting("unwatched", Kind::Word(&["isolated", "trusted"]), "\"isolated\"", "The level of a process that runs where the monitor is blind."),
     setting("monitor", Kind::Word(&["perf", "direct", "off"]), "\"perf\"", "perf shares the counters, direct owns them, and with off levels change only on request."),

@@ -94,7 +94,7 @@ fn in_rust(settings: &Settings, windows: &[(Window, bool)]) -> String {
         let finding = settings.classify(&evidence);
         let alarm = u8::from(settings.alarms(&evidence, finding));
         let finding = settings.evidence(&evidence, finding);
-        let strikes = strikes_after(left as u32 % 15, window.events[1]);
+        let strikes = strikes_after(left as u32 % 19, window.events[1]);
         let verdict = u8::from(settings.score(&mut score, finding));
         settings.adapt(&mut pace, &window, score);
         let class = finding.map_or(0, |it| it.reason as u8 + 1);

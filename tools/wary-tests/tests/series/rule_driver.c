@@ -55,7 +55,7 @@ int main(void)
 		verdict = wary_score(rule, &score, finding);
 		wary_adapt(rule, &pace, &window, score);
 		printf("%d %d %u %d %u %d %u\n", full, alarm,
-		       wary_strikes(left % 15, window.events[1]), finding.class, score, verdict,
+		       wary_strikes(left % 19, window.events[1]), finding.class, score, verdict,
 		       wary_length(rule, &pace));
 	}
 	return 0;

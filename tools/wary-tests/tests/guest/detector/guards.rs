@@ -107,9 +107,7 @@ fn a_verdict_needs_timed_accesses_and_needs_no_misses() -> Result<()> {
     let chase = "wary-load chase --megabytes 32 --huge --steps 200000";
     let flushes = "wary-load flush-flush --bytes 256";
     assert_eq!(answers(&mut guest.shell, chase)?, [true, false]);
-    // A census can pause for 32 windows, so it is sure to meet only a probe that runs for longer.
-    let longer = "wary-load flush-flush --bytes 1024";
-    assert_eq!(answers(&mut guest.shell, longer)?, [true, true]);
+    assert_eq!(answers(&mut guest.shell, flushes)?, [true, true]);
     let blind = guest.without("arch_wary_trap_clock", RETURN_ZERO, |it| {
         answers(it, flushes)
     })?;
@@ -123,10 +121,21 @@ fn a_verdict_needs_timed_accesses_and_needs_no_misses() -> Result<()> {
     guest.shell.finish()
 }
 
+/// Ten times, since the pause of a census is drawn at random.
+#[test]
+fn a_new_program_cannot_probe_within_the_pause_of_a_census() -> Result<()> {
+    let mut shell = start("skylake")?.shell;
+    for _ in 0..10 {
+        let [guarded, _] = answers(&mut shell, "wary-load flush-flush --bytes 64")?;
+        assert!(guarded);
+    }
+    shell.finish()
+}
+
 #[test]
 #[ignore = "slow: runs each selftest twice"]
 fn the_selftests_fail_without_their_mechanisms() -> Result<()> {
-    let knockouts: [knockout::Knockout; 5] = [
+    let knockouts: [knockout::Knockout; 6] = [
         (
             "wary_review_guard",
             RETURN_ZERO,
@@ -138,6 +147,12 @@ fn the_selftests_fail_without_their_mechanisms() -> Result<()> {
             RETURN_ZERO,
             "guard_test",
             &["guard.passes_through_fork_and_exec"],
+        ),
+        (
+            "wary_nudge_cpus",
+            RETURN_ZERO,
+            "guard_test",
+            &["guard.reaches_a_running_thread_while_the_one_that_raised_it_sleeps"],
         ),
         (
             "wary_drop_guard",

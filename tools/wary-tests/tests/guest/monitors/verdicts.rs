@@ -61,7 +61,11 @@ fn four_counters_are_enough_on_skylake_and_ice_lake() -> Result<()> {
         let scripts = [
             ("helpers", HELPERS.to_owned()),
             ("perf", format!("echo perf >monitor; {probe}")),
-            ("walks", "watch xlate-time --cpu 0 --forever".into()),
+            // Ice Lake's cache is not inclusive, so there this probe walks but has no miss to time.
+            (
+                "walks",
+                "echo surplus >rule; watch xlate-time --cpu 0 --forever".into(),
+            ),
             (
                 "ratios",
                 format!("echo ratios >rule; echo 10 >gamma; echo direct >monitor; {probe}"),
