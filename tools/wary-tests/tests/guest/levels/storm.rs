@@ -11,7 +11,7 @@ use wary_tests::ktap::Ktap;
 use wary_tests::lab;
 use wary_tests::selftests::{self, MOUNT_CGROUPS};
 
-/// A verdict for nearly any window, so that raises also start in the counters' interrupt.
+/// It answers nearly any window, so that raises and guards also start in the counters' interrupt.
 const HASTY_DETECTOR: &str = "cd /sys/kernel/wary
     echo 65536 >window; echo 1 >min_events; echo 0 >phi4; echo 0 >beta; echo 4 >gamma";
 
@@ -83,20 +83,39 @@ fn ten_thousand_raises_leave_no_warning() -> Result<()> {
     check(&outcome.text()?, 10_000)
 }
 
-/// The model adds PCID, IBRS, VERW and the counters' NMIs.
-#[test]
-#[ignore = "slow: a debug kernel on the model"]
-fn a_storm_with_verdicts_from_nmis_leaves_no_warning() -> Result<()> {
+/// The model adds PCID, IBRS, VERW and the counters' NMIs. `answers` names a statistic.
+fn under_a_hasty_detector(setup: &str, answers: &str, raises: u64) -> Result<()> {
     let script = format!(
-        "{MOUNT_CGROUPS}; {HASTY_DETECTOR}; storm 150 2>&1 || true; cat stats/verdicts_indirect"
+        "{MOUNT_CGROUPS}; {HASTY_DETECTOR}; {setup}
+         storm {raises} 2>&1 || true; cat stats/{answers}"
     );
     let boot = boot("wary-idle", Machine::Model)?.append("wary.monitor=perf");
     let text = lab().run(&boot.script(script))?.text()?;
-    check(&text, 150)?;
-    let verdicts: u64 = text.lines().last().context("no output")?.parse()?;
-    println!("verdicts {verdicts}");
-    assert!(verdicts > 0);
+    check(&text, raises)?;
+    let count: u64 = text.lines().last().context("no output")?.parse()?;
+    println!("{answers} {count}");
+    assert!(count > 0);
     Ok(())
+}
+
+#[test]
+#[ignore = "slow: a debug kernel on the model"]
+fn a_storm_with_verdicts_from_nmis_leaves_no_warning() -> Result<()> {
+    under_a_hasty_detector("echo surplus >rule", "verdicts_indirect", 150)
+}
+
+#[test]
+#[ignore = "slow: a debug kernel on the model"]
+fn a_storm_with_guards_and_censuses_leaves_no_warning() -> Result<()> {
+    under_a_hasty_detector("echo 1 >guard_ms", "guards", 30)
+}
+
+#[test]
+#[ignore = "slow: a debug kernel on the model"]
+fn the_selftests_of_guards_leave_no_warning() -> Result<()> {
+    let boot = Boot::new("wary", Machine::Model).flavour(Flavour::Debug);
+    let boot = selftests::add(boot.cpus(2))?.script("guard_test");
+    Ktap::all_passed(&lab().run(&boot)?.text()?).map(drop)
 }
 
 #[test]

@@ -3,4 +3,5 @@
 mod cachegrind;
 mod clock;
 mod control_registers;
+mod patching;
 mod perf;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use wary_rig::{Boot, Flavour, Kernel, Machine, Mutation};
 use wary_tests::{lab, selftests};
 
-const SAME_BRANCHES: &str = "global.the_copies_differ_only_by_plain_branches";
+const SAME_BRANCHES: &str = "copies.differ_only_by_plain_branches";
 
 fn zen3(arm: &str) -> Boot {
     Boot::new(arm, Machine::Model).cpu("zen3")

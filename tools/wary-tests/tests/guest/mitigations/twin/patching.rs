@@ -43,10 +43,9 @@ fn a_little_patching_leaves_only_plain_branches_different() -> Result<()> {
     )
 }
 
-/// The model's CPUs take turns. QEMU's parallel ones can miss a patch: see docs/reference/lab.md.
 #[test]
 #[ignore = "slow: builds the debug kernel"]
-fn so_does_a_storm_of_patches_and_rises() -> Result<()> {
+fn so_does_a_storm_of_patches_and_rises_on_parallel_cpus() -> Result<()> {
     let script = format!(
         "{MOUNT_CGROUPS}; {{ storm 30 >/tmp/storm 2>&1 || true; touch /tmp/done; }} &
         echo 'vfs_*' >set_ftrace_filter
@@ -55,5 +54,6 @@ fn so_does_a_storm_of_patches_and_rises() -> Result<()> {
         done
         grep -q '^ok .* raises_counted_by_the_kernel' /tmp/storm"
     );
-    stays_in_step(zen3("wary-idle").flavour(Flavour::Debug), &script)
+    let boot = zen3("wary-idle").flavour(Flavour::Debug).parallel();
+    stays_in_step(boot, &script)
 }
