@@ -328,7 +328,10 @@ mod tests {
             }
         }
         let arms: toml::Table = payload::text("bench/arms.toml")?.parse()?;
-        let run = [Suite::find("full")?.arms, Suite::find("services")?.arms].concat();
+        let mut run = Vec::new();
+        for name in ["full", "services", "targets"] {
+            run.extend(Suite::find(name)?.arms);
+        }
         for arm in arms["arms"].as_table().unwrap().keys() {
             // With no suspect, the cache measures do nothing.
             assert!(run.contains(arm) || arm == "wary-flush", "{arm}");
