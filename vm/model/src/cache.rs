@@ -44,6 +44,12 @@ impl Cache {
         })
     }
 
+    pub fn soil(&mut self, line: u64) {
+        if let Some(tag) = self.0.peek(line, holds(line)) {
+            *tag |= DIRTY;
+        }
+    }
+
     pub fn clean(&mut self, line: u64) {
         if let Some(tag) = self.0.peek(line, holds(line)) {
             *tag &= !DIRTY;

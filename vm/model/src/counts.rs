@@ -3,9 +3,11 @@
 use serde::Deserialize;
 use std::ops::{Index, IndexMut, Sub};
 
+use crate::pipeline::State;
+
 macro_rules! counts {
     ($($(#[$doc:meta])* $variant:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
         pub enum Count {
             $($(#[$doc])* #[serde(rename = $name)] $variant,)*
         }
@@ -82,6 +84,22 @@ counts! {
     ReturnMisses "return_misses",
     /// To the hypervisor, for the counters.
     Exits "exits",
+    /// Lines read from memory or written back to it.
+    MemoryLines "memory_lines",
+    /// The clock's cycles in which the CPU was halted. They are not among `cycles`.
+    HaltedCycles "halted_cycles",
+    /// The rest share out `cycles`: see pipeline.rs.
+    RunningCycles "running_cycles",
+    SlowCycles "slow_cycles",
+    RecoveringCycles "recovering_cycles",
+    FetchCycles "fetch_cycles",
+    StoreTlbCycles "store_tlb_cycles",
+    StoreCycles "store_cycles",
+    LoadTlbCycles "load_tlb_cycles",
+    LoadL2Cycles "load_l2_cycles",
+    LoadLlcCycles "load_llc_cycles",
+    LoadMemoryCycles "load_memory_cycles",
+    LoadQueueCycles "load_queue_cycles",
 }
 
 /// A value for each [`Count`].
@@ -90,9 +108,20 @@ pub struct Counts([u64; Count::ALL.len()]);
 
 impl Counts {
     #[inline]
-    pub(crate) fn stall(&mut self, cycles: u64) {
+    pub(crate) fn spend(&mut self, state: State, cycles: u64) {
         self[Count::Cycles] += cycles;
+        self[state.cycles()] += cycles;
+    }
+
+    #[inline]
+    pub(crate) fn stall(&mut self, state: State, cycles: u64) {
+        self.spend(state, cycles);
         self[Count::StallCycles] += cycles;
+    }
+
+    /// The clock, as this CPU has it.
+    pub(crate) fn now(&self) -> u64 {
+        self[Count::Cycles] + self[Count::HaltedCycles]
     }
 }
 

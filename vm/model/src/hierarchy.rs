@@ -1,6 +1,7 @@
 //! Each core's L1 and L2 caches, under one shared LLC that includes them all.
 
-use crate::{Count, Counts, Kind, Spec, cache::Cache, prefetch::Prefetcher, spec::Latency};
+use crate::{Count, Counts, Kind, Spec};
+use crate::{cache::Cache, channel::Channel, pipeline::State, prefetch::Prefetcher, spec::Latency};
 
 struct Core {
     l1i: Cache,
@@ -37,6 +38,7 @@ impl Core {
 pub struct Hierarchy {
     cores: Vec<Core>,
     llc: Cache,
+    channel: Channel,
     latency: Latency,
     random: fastrand::Rng,
 }
@@ -52,14 +54,23 @@ impl Hierarchy {
         Self {
             cores: (0..cores).map(core).collect(),
             llc: Cache::new(&spec.caches.llc),
+            channel: Channel::new(spec),
             latency: spec.latency.clone(),
             random: fastrand::Rng::with_seed(seed),
         }
     }
 
     /// Makes a demand access, and charges the cycles by which it is slower than an L1 hit.
+    /// They go to the state `walking`, if the access is a step of a page walk.
     #[inline]
-    pub fn access(&mut self, core: usize, line: u64, kind: Kind, counts: &mut Counts) {
+    pub fn access(
+        &mut self,
+        core: usize,
+        line: u64,
+        kind: Kind,
+        walking: Option<State>,
+        counts: &mut Counts,
+    ) {
         let own = &mut self.cores[core];
         let l1 = if kind == Kind::Fetch {
             &mut own.l1i
@@ -67,15 +78,25 @@ impl Hierarchy {
             &mut own.l1d
         };
         match l1.touch(line, kind == Kind::Store) {
-            None => self.miss(core, line, kind, counts),
+            None => self.miss(core, line, kind, walking, counts),
             // A dirty line has no copy in another core.
-            Some(false) if kind == Kind::Store => self.snoop(core, line, kind),
+            Some(false) if kind == Kind::Store => {
+                self.snoop(core, line, kind);
+                self.llc.soil(line);
+            }
             Some(_) => {}
         }
     }
 
     #[inline(never)]
-    fn miss(&mut self, core: usize, line: u64, kind: Kind, counts: &mut Counts) {
+    fn miss(
+        &mut self,
+        core: usize,
+        line: u64,
+        kind: Kind,
+        walking: Option<State>,
+        counts: &mut Counts,
+    ) {
         use Count::*;
         let [l1_miss, l2_miss, llc_miss] = match kind {
             Kind::Load => [L1ReadMisses, L2ReadMisses, LlcReadMisses],
@@ -84,21 +105,25 @@ impl Hierarchy {
         };
         counts[l1_miss] += 1;
         self.snoop(core, line, kind);
-        let latency = if self.cores[core].l2.touch(line, false).is_some() {
-            self.latency.l2.get()
+        let lines_before = counts[MemoryLines];
+        let (state, latency) = if self.cores[core].l2.touch(line, false).is_some() {
+            (State::LoadL2, self.latency.l2.get())
         } else {
             counts[l2_miss] += 1;
             if self.bring_to_l2(core, line, counts) {
-                self.latency.llc.get()
+                (State::LoadLlc, self.latency.llc.get())
             } else {
                 counts[llc_miss] += 1;
                 counts[LlcWriteMisses] += u64::from(kind == Kind::Store);
                 let jitter = self.latency.memory_jitter.get();
-                self.latency.memory.get() - jitter + self.random.u64(..=2 * jitter)
+                let latency = self.latency.memory.get() - jitter + self.random.u64(..=2 * jitter);
+                (State::LoadMemory, latency)
             }
         };
-        counts.stall(latency - self.latency.l1.get());
         self.cores[core].fill_l1(line, kind, counts);
+        if kind == Kind::Store {
+            self.llc.soil(line);
+        }
 
         for next in self.cores[core].prefetcher.observe(line) {
             if !self.cores[core].l2.contains(next) {
@@ -107,12 +132,22 @@ impl Hierarchy {
                 counts[LlcOtherMisses] += u64::from(!self.bring_to_l2(core, next, counts));
             }
         }
+
+        // The access also waits until there is room for the prefetches that it set off.
+        let queued = self
+            .channel
+            .carry(counts.now(), counts[MemoryLines] - lines_before);
+        let charged = |state: State| walking.unwrap_or(state.of(kind));
+        counts.stall(charged(State::LoadQueue), queued);
+        counts.stall(charged(state), latency - self.latency.l1.get());
     }
 
     /// Says whether the LLC had the line.
     fn bring_to_l2(&mut self, core: usize, line: u64, counts: &mut Counts) -> bool {
         let hit = self.llc.touch(line, false).is_some();
+        counts[Count::MemoryLines] += u64::from(!hit);
         if !hit && let Some(old) = self.llc.fill(line, false) {
+            counts[Count::MemoryLines] += u64::from(old.dirty);
             self.cores.iter_mut().for_each(|core| core.remove(old.line));
         }
         self.cores[core].fill_l2(line, false, counts);

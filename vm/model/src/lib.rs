@@ -1,4 +1,4 @@
-//! A model of an x86 CPU's caches, TLBs, branch predictors, performance counters and costs.
+//! A model of an x86 CPU's caches, TLBs, branch predictors, performance counters, costs and energy.
 //!
 //! It executes nothing. An emulator tells a [`Machine`] what ran, and gets back
 //! the cycles that were lost and the interrupts that are due.
@@ -6,13 +6,16 @@
 //! its answers depend only on the CPU's description, the seed and what ran.
 
 mod cache;
+mod channel;
 mod costs;
 mod counts;
 mod cpuid;
+mod energy;
 mod hierarchy;
 mod machine;
 mod mmu;
 mod paging;
+mod pipeline;
 mod pmu;
 mod predictor;
 mod prefetch;

@@ -2,9 +2,10 @@
 
 use crate::{
     Access, Branch, BranchKind, Cost, Count, Counts, Fault, Kind, LINE_BITS, Memory, PAGE_BITS,
-    Spec, cpuid,
+    Spec, cpuid, energy,
     hierarchy::Hierarchy,
     mmu::Mmu,
+    pipeline::State,
     pmu::Pmu,
     predictor::Predictor,
     query,
@@ -136,10 +137,16 @@ impl<M: Memory> Machine<M> {
             Count::KernelInstructions
         };
         *cycles_reported += cycles;
-        counts[Count::Cycles] += cycles;
+        counts.spend(State::Running, cycles);
         counts[Count::Instructions] += instructions;
         counts[in_mode] += instructions;
         counts[Count::Branches] += branches;
+    }
+
+    /// Tells the time to a CPU that may have been halted.
+    pub fn wake(&mut self, cpu: usize, clock: u64) {
+        let counts = &mut self.cpus[cpu].counts;
+        counts[Count::HaltedCycles] += clock.saturating_sub(counts.now());
     }
 
     #[inline]
@@ -224,11 +231,11 @@ impl<M: Memory> Machine<M> {
         if self.memory.is_ram(physical) {
             let first = physical >> LINE_BITS;
             for line in first..first + lines {
-                self.caches.access(*core, line, access.kind, counts);
+                self.caches.access(*core, line, access.kind, None, counts);
             }
         } else {
             let stall = self.spec.latency.device.get() - self.spec.latency.l1.get();
-            counts.stall(stall);
+            counts.stall(State::LoadMemory.of(access.kind), stall);
             self.cpus[cpu].device_stalls += stall;
         }
     }
@@ -242,7 +249,7 @@ impl<M: Memory> Machine<M> {
             &self.memory,
             access,
             counts,
-            walker(&mut self.caches, &self.spec, *core),
+            walker(&mut self.caches, &self.spec, *core, access.kind),
         )
     }
 
@@ -273,7 +280,7 @@ impl<M: Memory> Machine<M> {
                 address,
             } => mmu.invpcid(kind, pcid, address),
             PageFault(access) => {
-                let walker = walker(&mut self.caches, &self.spec, *core);
+                let walker = walker(&mut self.caches, &self.spec, *core, access.kind);
                 mmu.page_fault(&self.memory, access, counts, walker);
             }
             Interrupt | Exception => pmu.counters.set_user_mode(false, counts),
@@ -325,7 +332,12 @@ impl<M: Memory> Machine<M> {
     #[inline]
     fn spend(&mut self, cpu: usize, cost: Cost, times: u64) {
         let (cpu, cycles) = (&mut self.cpus[cpu], self.spec.costs.of(cost) * times);
-        cpu.counts[Count::Cycles] += cycles;
+        let state = if cost == Cost::Mispredict {
+            State::Recovering
+        } else {
+            State::Slow
+        };
+        cpu.counts.spend(state, cycles);
         cpu.spent[cost as usize] += cycles;
     }
 
@@ -353,6 +365,11 @@ impl<M: Memory> Machine<M> {
     /// Charges any read. `None` if the register is the emulator's.
     pub fn read_msr(&mut self, cpu: usize, msr: u32) -> Option<Result<u64, Fault>> {
         self.spend(cpu, Cost::MsrRead, 1);
+        let all = self.cpus.iter().map(|cpu| &cpu.counts);
+        let rapl = self.spec.energy.as_ref();
+        if let Some(value) = rapl.and_then(|rapl| energy::read_msr(rapl, msr, all)) {
+            return Some(Ok(value));
+        }
         let Cpu {
             pmu,
             counts,
@@ -398,7 +415,8 @@ impl<M: Memory> Machine<M> {
             Some(effect) => Some(effect.map(drop)),
             None => pmu
                 .write_msr(msr, value, counts)
-                .inspect(|_| self.exit(cpu, 1)),
+                .inspect(|_| self.exit(cpu, 1))
+                .or_else(|| self.spec.energy.as_ref().and(energy::write_msr(msr))),
         }
     }
 }
@@ -427,9 +445,15 @@ impl Cpu {
 /// Reads a page-table entry through the caches. Each step of a walk waits for the last,
 /// so even an L1 hit takes time.
 #[inline]
-fn walker(caches: &mut Hierarchy, spec: &Spec, core: usize) -> impl FnMut(u64, &mut Counts) {
+fn walker(
+    caches: &mut Hierarchy,
+    spec: &Spec,
+    core: usize,
+    kind: Kind,
+) -> impl FnMut(u64, &mut Counts) {
     move |address, counts| {
-        counts.stall(spec.latency.l1.get());
-        caches.access(core, address >> LINE_BITS, Kind::Load, counts);
+        let state = State::translating(kind);
+        counts.stall(state, spec.latency.l1.get());
+        caches.access(core, address >> LINE_BITS, Kind::Load, Some(state), counts);
     }
 }

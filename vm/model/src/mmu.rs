@@ -6,6 +6,7 @@
 use crate::{
     Access, Count, Counts, Kind, Memory, Spec,
     paging::{self, Mapping},
+    pipeline::State,
     tlb::{Entry, Tlb},
 };
 
@@ -83,7 +84,7 @@ impl Mmu {
         let pcid = self.pcid;
         let mut cached = self.first_level(kind).find(address, pcid).copied();
         if cached.is_none() {
-            self.ask_second_level(counts);
+            self.ask_second_level(kind, counts);
             cached = self.second_level.find(address, pcid).copied();
             if let Some(entry) = cached {
                 self.first_level(kind).insert(entry);
@@ -108,8 +109,8 @@ impl Mmu {
         Some(mapping.physical(address))
     }
 
-    fn ask_second_level(&mut self, counts: &mut Counts) {
-        counts.stall(self.second_level_latency);
+    fn ask_second_level(&mut self, kind: Kind, counts: &mut Counts) {
+        counts.stall(State::translating(kind), self.second_level_latency);
         self.second_level_stalls += self.second_level_latency;
     }
 
@@ -130,7 +131,7 @@ impl Mmu {
             }
             self.invlpg(address);
         } else {
-            self.ask_second_level(counts);
+            self.ask_second_level(kind, counts);
             counts[walks(kind)] += 1;
             self.walk(memory, address, |entry| read_entry(entry, counts));
         }

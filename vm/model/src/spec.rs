@@ -1,6 +1,6 @@
 //! A CPU's data file.
 
-use crate::{Count, LINE_BITS, costs::Costs};
+use crate::{Count, LINE_BITS, costs::Costs, pipeline::State};
 use serde::Deserialize;
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -85,12 +85,37 @@ pub struct Spec {
     pub predictor: Option<Predictor>,
     pub tlbs: Tlbs,
     pub latency: Latency,
+    /// Bytes in a thousand cycles, for all cores together. Without it, there is no limit.
+    pub memory_bandwidth: Option<Figure>,
+    /// Without it, there is no RAPL.
+    pub energy: Option<Energy>,
     pub costs: Costs,
     pub pmu: Pmu,
     /// Makes CPUID call this CPU and those after it efficiency cores. They work as the others do.
     pub first_efficiency_core: Option<Figure>,
     #[serde(default)]
     pub cpuid: Vec<Announcement>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Energy {
+    /// A counter steps every 2^-unit joules.
+    pub unit: Figure,
+    pub memory_unit: Figure,
+    pub cores: Part,
+    pub uncore: Part,
+    pub memory: Part,
+}
+
+/// What a part of the machine uses, in picojoules.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Part {
+    /// In each cycle of the clock, busy or not.
+    pub always: u32,
+    pub each: BTreeMap<Count, u32>,
+    pub source: String,
 }
 
 /// Bits that CPUID reports, with nothing behind them: a hypervisor's name, or a feature.
@@ -210,10 +235,21 @@ pub struct Pmu {
     pub general_counters: Figure,
     /// Of each thread, when cores have more than one.
     pub general_counters_with_smt: Figure,
-    /// Events that are not architectural count only on this many, from counter 0.
+    /// Events that are neither architectural nor the pipeline's count only on this many, from counter 0.
     pub counters_for_any_event: Figure,
     pub counter_bits: Figure,
+    /// The core's width, if it has the fixed counter of slots and PERF_METRICS.
+    pub slots: Option<Figure>,
     pub events: Events,
+    pub pipeline: Option<Pipeline>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pipeline {
+    pub source: String,
+    /// By event and umask: what it adds in a cycle of each state.
+    #[serde(flatten)]
+    pub levels: BTreeMap<EventCode, BTreeMap<State, u8>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -311,7 +347,25 @@ impl Spec {
                 ("predictor.directions", &predictor.directions, 4..=1 << 20),
             ]
         });
-        for (name, figure, range) in predictor.chain([
+        let energy = self.energy.as_ref();
+        let optional = [
+            (
+                "memory_bandwidth",
+                self.memory_bandwidth.as_ref(),
+                100..=1_000_000,
+            ),
+            ("energy.unit", energy.map(|it| &it.unit), 0..=31),
+            (
+                "energy.memory_unit",
+                energy.map(|it| &it.memory_unit),
+                0..=31,
+            ),
+            ("pmu.slots", self.pmu.slots.as_ref(), 1..=16),
+        ];
+        let optional = optional
+            .into_iter()
+            .filter_map(|(name, figure, range)| Some((name, figure?, range)));
+        for (name, figure, range) in predictor.chain(optional).chain([
             ("pmu.version", &self.pmu.version, versions),
             (
                 "pmu.general_counters",

@@ -3,7 +3,7 @@
 use crate::hooks::Cpu;
 use wary_model::{Access, Branch, BranchKind, Kind, Operation};
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const PMI: u64 = 1 << 63;
 
 #[repr(u32)]

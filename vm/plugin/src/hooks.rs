@@ -153,6 +153,9 @@ extern "C" fn event(cpu: &mut Cpu, event: u32, a: u64, b: u64) {
     } else {
         cpu.machine()
     };
+    if matches!(operation, Interrupt) {
+        machine.wake(cpu, b);
+    }
     machine.perform(cpu, operation);
 }
 

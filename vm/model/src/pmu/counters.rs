@@ -3,17 +3,16 @@
 //! They are brought up to date lazily from the CPU's running [`Counts`]: when they are read or
 //! changed, when the privilege level changes, and when one may overflow.
 
+use super::events::Sum;
 use crate::{Count, Counts};
 
 /// A counter's number is its bit in Intel's global registers.
 const NUMBERS: usize = 64;
-/// Paces the checks for overflow. A faster event only makes its interrupt late.
-const MOST_EVENTS_PER_CYCLE: u64 = 4;
 
 /// What an enabled counter is set to do.
-pub struct Setting<'a> {
+pub struct Setting {
     pub number: usize,
-    pub events: &'a [Count],
+    pub sum: Sum,
     pub user: bool,
     pub kernel: bool,
     pub interrupts: bool,
@@ -21,13 +20,15 @@ pub struct Setting<'a> {
 
 /// A counter that is enabled.
 struct Running {
-    number: usize,
-    events: Vec<Count>,
-    /// The sum of `events` when the counter was last brought up to date.
+    setting: Setting,
+    /// The sum's value when the counter was last brought up to date.
     seen: u64,
-    user: bool,
-    kernel: bool,
-    interrupts: bool,
+}
+
+impl Setting {
+    fn counts_in(&self, user: bool) -> bool {
+        if user { self.user } else { self.kernel }
+    }
 }
 
 pub struct Counters {
@@ -40,10 +41,6 @@ pub struct Counters {
     /// No counter that interrupts overflows before this cycle.
     next_check: u64,
     interrupt_due: bool,
-}
-
-fn sum(events: &[Count], counts: &Counts) -> u64 {
-    events.iter().map(|&event| counts[event]).sum()
 }
 
 impl Counters {
@@ -60,14 +57,10 @@ impl Counters {
     }
 
     /// Only these count from now on. The others must have been settled.
-    pub fn run<'a>(&mut self, settings: impl Iterator<Item = Setting<'a>>, counts: &Counts) {
+    pub fn run(&mut self, settings: impl Iterator<Item = Setting>, counts: &Counts) {
         let start = |setting: Setting| Running {
-            number: setting.number,
-            events: setting.events.to_vec(),
-            seen: sum(setting.events, counts),
-            user: setting.user,
-            kernel: setting.kernel,
-            interrupts: setting.interrupts,
+            seen: setting.sum.value(counts),
+            setting,
         };
         self.running = settings.map(start).collect();
     }
@@ -101,14 +94,14 @@ impl Counters {
 
     pub fn settle(&mut self, counts: &Counts) {
         let largest = self.largest();
-        for counter in &mut self.running {
-            let now = sum(&counter.events, counts);
-            let new = now - std::mem::replace(&mut counter.seen, now);
-            if if self.user {
-                counter.user
-            } else {
-                counter.kernel
-            } {
+        for Running {
+            setting: counter,
+            seen,
+        } in &mut self.running
+        {
+            let now = counter.sum.value(counts);
+            let new = now - std::mem::replace(seen, now);
+            if counter.counts_in(self.user) {
                 let value = self.values[counter.number] + new;
                 self.values[counter.number] = value & largest;
                 if value > largest {
@@ -120,18 +113,14 @@ impl Counters {
     }
 
     pub fn plan_check(&mut self, counts: &Counts) {
-        let cycles_left = |counter: &Running| {
-            let room = self.largest() - self.values[counter.number] + 1;
-            if counter.events == [Count::Cycles] {
-                room
-            } else {
-                room / MOST_EVENTS_PER_CYCLE
-            }
+        let cycles_left = |counter: &Setting| {
+            (self.largest() - self.values[counter.number] + 1) / counter.sum.most_per_cycle()
         };
         self.next_check = self
             .running
             .iter()
-            .filter(|c| c.interrupts && if self.user { c.user } else { c.kernel })
+            .map(|running| &running.setting)
+            .filter(|counter| counter.interrupts && counter.counts_in(self.user))
             .map(|counter| counts[Count::Cycles] + cycles_left(counter))
             .min()
             .unwrap_or(u64::MAX);

@@ -1,11 +1,12 @@
 //! Intel's architectural PMU, versions 2 to 4 (Intel SDM, volume 3, "Performance Monitoring").
 
-use super::{Pmu, SELECT_INTERRUPT, Setting, setting, within};
-use crate::{Count, Counts, Fault, spec::EventCode};
+use super::{Pmu, SELECT_INTERRUPT, Setting, events::Sum, setting, slots, within};
+use crate::{Count, Counts, Fault};
 
 const PMC: u32 = 0xC1;
 const EVENT_SELECT: u32 = 0x186;
 const FIXED_COUNTER: u32 = 0x309;
+const METRICS: u32 = 0x329;
 const CAPABILITIES: u32 = 0x345;
 const FIXED_CONTROL: u32 = 0x38D;
 const GLOBAL_STATUS: u32 = 0x38E;
@@ -19,6 +20,9 @@ const FIXED_KERNEL: u64 = 1;
 const FIXED_USER: u64 = 2;
 const FIXED_INTERRUPT: u64 = 8;
 const FULL_WIDTH_WRITES: u64 = 1 << 13;
+const HAS_METRICS: u64 = 1 << 15;
+const READ_FIXED: u32 = 1 << 30;
+const READ_METRICS: u32 = 1 << 29;
 /// Status bits for features that are not modelled, which drivers clear all the same.
 const OTHER_STATUS: u64 = 1 << 55 | 0x3F << 58;
 
@@ -34,6 +38,7 @@ enum Register {
     Counter(usize),
     LegacyCounter(usize),
     Select(usize),
+    Metrics,
     Capabilities,
     FixedControl,
     Status,
@@ -44,46 +49,63 @@ enum Register {
 }
 
 pub fn cpuid(pmu: &Pmu) -> [u32; 4] {
-    let missing = |(bit, &code)| u32::from(!pmu.events.contains_key(&EventCode(code))) << bit;
+    let missing = |(bit, &code)| u32::from(!pmu.events.has(code)) << bit;
     let (general, listed) = (pmu.selects.len() as u32, ARCHITECTURAL_EVENTS.len() as u32);
     [
         pmu.version | general << 8 | pmu.counters.bits << 16 | listed << 24,
         ARCHITECTURAL_EVENTS.iter().enumerate().map(missing).sum(),
         0,
-        FIXED_EVENTS.len() as u32 | pmu.counters.bits << 5,
+        fixed_counters(pmu) as u32 | pmu.counters.bits << 5,
     ]
 }
 
-/// The number of the fixed counter that RDPMC reads at `index`.
-pub fn fixed_counter(index: u32) -> Option<usize> {
-    let fixed = index.checked_sub(1 << 30)? as usize;
-    (fixed < FIXED_EVENTS.len()).then_some(FIRST_FIXED + fixed)
+fn fixed_counters(pmu: &Pmu) -> usize {
+    FIXED_EVENTS.len() + usize::from(pmu.slots.is_some())
+}
+
+/// What RDPMC reads at an `index` that is no general counter's.
+pub fn read_fixed(pmu: &Pmu, index: u32) -> Option<u64> {
+    if index == READ_METRICS {
+        return pmu.slots.map(|_| slots::read_metrics(&pmu.counters));
+    }
+    let fixed = index.checked_sub(READ_FIXED)? as usize;
+    (fixed < fixed_counters(pmu)).then(|| pmu.counters.values[FIRST_FIXED + fixed])
 }
 
 fn run_counters(pmu: &mut Pmu, counts: &Counts) {
-    let general = pmu
-        .selects
-        .iter()
-        .enumerate()
-        .filter_map(|(number, &select)| {
-            let fits = number < pmu.counters_for_any_event
-                || ARCHITECTURAL_EVENTS.contains(&(select as u16));
-            setting(&pmu.events, number, select).filter(|_| fits)
-        });
-    let fixed = FIXED_EVENTS.chunks(1).enumerate().map(|(index, events)| {
-        let field = pmu.fixed_control >> (4 * index);
-        Setting {
-            number: FIRST_FIXED + index,
-            events,
+    let is_on = |number: usize| pmu.control >> number & 1 != 0;
+    let selects = pmu.selects.iter().copied().enumerate();
+    let general = selects.filter(|&(number, select)| {
+        let fits = number < pmu.counters_for_any_event
+            || ARCHITECTURAL_EVENTS.contains(&(select as u16))
+            || pmu.events.is_of_the_pipeline(select as u16);
+        fits && is_on(number)
+    });
+    let general = general.filter_map(|(number, select)| setting(&pmu.events, number, select));
+    let fixed = |governor: usize, number: usize, sum: Sum| {
+        let field = pmu.fixed_control >> (4 * (governor - FIRST_FIXED));
+        (is_on(governor) && is_on(number.min(slots::FIRST_USE))).then_some(Setting {
+            number,
+            sum,
             user: field & FIXED_USER != 0,
             kernel: field & FIXED_KERNEL != 0,
-            interrupts: field & FIXED_INTERRUPT != 0,
+            interrupts: field & FIXED_INTERRUPT != 0 && number == governor,
+        })
+    };
+    let mut enabled = Vec::from_iter(general);
+    for (number, event) in (FIRST_FIXED..).zip(FIXED_EVENTS) {
+        enabled.extend(fixed(number, number, Sum::of(&[event])));
+    }
+    if let Some(width) = pmu
+        .slots
+        .filter(|_| is_on(slots::SLOTS) && pmu.fixed_control >> 12 != 0)
+    {
+        enabled.extend(fixed(slots::SLOTS, slots::SLOTS, slots::all(width)));
+        for (number, sum) in (slots::FIRST_USE..).zip(slots::uses(width)) {
+            enabled.extend(fixed(slots::SLOTS, number, sum));
         }
-    });
-    let enabled = general
-        .chain(fixed)
-        .filter(|it| pmu.control >> it.number & 1 != 0);
-    pmu.counters.run(enabled, counts);
+    }
+    pmu.counters.run(enabled.into_iter(), counts);
 }
 
 /// `None` if the MSR is not the PMU's, and a fault if this PMU lacks it.
@@ -101,9 +123,10 @@ fn register(pmu: &Pmu, msr: u32) -> Option<Result<Register, Fault>> {
     } else if let Some(n) = among(EVENT_SELECT) {
         (Register::Select(n), n < general)
     } else if let Some(n) = among(FIXED_COUNTER) {
-        (Register::Counter(FIRST_FIXED + n), n < FIXED_EVENTS.len())
+        (Register::Counter(FIRST_FIXED + n), n < fixed_counters(pmu))
     } else {
         match msr {
+            METRICS => (Register::Metrics, pmu.slots.is_some()),
             CAPABILITIES => (Register::Capabilities, true),
             FIXED_CONTROL => (Register::FixedControl, true),
             GLOBAL_STATUS => (Register::Status, true),
@@ -121,7 +144,8 @@ pub fn read_msr(pmu: &Pmu, msr: u32) -> Option<Result<u64, Fault>> {
     Some(register(pmu, msr)?.map(|register| match register {
         Register::Counter(n) | Register::LegacyCounter(n) => pmu.counters.values[n],
         Register::Select(n) => pmu.selects[n],
-        Register::Capabilities => FULL_WIDTH_WRITES,
+        Register::Metrics => slots::read_metrics(&pmu.counters),
+        Register::Capabilities => FULL_WIDTH_WRITES | pmu.slots.map_or(0, |_| HAS_METRICS),
         Register::FixedControl => pmu.fixed_control,
         Register::Status => pmu.counters.status,
         Register::Control => pmu.control,
@@ -141,13 +165,18 @@ pub fn write_msr(
 
 fn write(pmu: &mut Pmu, register: Register, value: u64, counts: &Counts) -> Result<(), Fault> {
     let largest = pmu.counters.largest();
-    let counters = ((1 << pmu.selects.len()) - 1) | ((1 << FIXED_EVENTS.len()) - 1) << FIRST_FIXED;
+    let fixed = fixed_counters(pmu);
+    let metrics = u64::from(pmu.slots.is_some()) << slots::FIRST_USE;
+    let counters = ((1 << pmu.selects.len()) - 1) | ((1 << fixed) - 1) << FIRST_FIXED | metrics;
     match register {
         Register::Counter(n) => pmu.counters.values[n] = within(value, largest)?,
         Register::LegacyCounter(n) => pmu.counters.values[n] = value as i32 as u64 & largest,
         Register::Select(n) => pmu.selects[n] = within(value, u32::MAX.into())?,
+        Register::Metrics => {
+            slots::write_metrics(&mut pmu.counters, within(value, u32::MAX.into())?)
+        }
         Register::FixedControl => {
-            pmu.fixed_control = within(value, (1 << (4 * FIXED_EVENTS.len())) - 1)?;
+            pmu.fixed_control = within(value, (1 << (4 * fixed)) - 1)?;
         }
         Register::Control => pmu.control = within(value, counters)?,
         Register::StatusReset => pmu.counters.status &= !within(value, counters | OTHER_STATUS)?,
@@ -171,7 +200,7 @@ fn in_use(pmu: &Pmu) -> u64 {
         in_use |= u64::from(select & 0xFF != 0) << number;
         in_use |= u64::from(select & SELECT_INTERRUPT != 0) << 63;
     }
-    for index in 0..FIXED_EVENTS.len() {
+    for index in 0..fixed_counters(pmu) {
         let field = pmu.fixed_control >> (4 * index);
         in_use |= u64::from(field & (FIXED_USER | FIXED_KERNEL) != 0) << (FIRST_FIXED + index);
         in_use |= u64::from(field & FIXED_INTERRUPT != 0) << 63;

@@ -2,24 +2,25 @@
 
 mod amd;
 mod counters;
+mod events;
 mod intel;
+mod slots;
 
-use std::collections::BTreeMap;
-
-use crate::spec::{EventCode, Vendor};
+use crate::spec::Vendor;
 use crate::{Count, Counts, Fault, Spec};
 use counters::{Counters, Setting};
+use events::Events;
 
 // Both vendors' event selectors have these.
 const SELECT_USER: u64 = 1 << 16;
 const SELECT_KERNEL: u64 = 1 << 17;
 const SELECT_INTERRUPT: u64 = 1 << 20;
 const SELECT_ENABLE: u64 = 1 << 22;
-/// Edge detection and the counter mask, which need a pipeline to mean anything.
-const SELECT_UNMODELLED: u64 = 1 << 18 | 0xFF << 24;
 
 /// What is counted even while memory accesses are not reported.
-const WITHOUT_MEMORY: [Count; 4] = [
+const WITHOUT_MEMORY: [Count; 6] = [
+    Count::RunningCycles,
+    Count::SlowCycles,
     Count::Cycles,
     Count::Instructions,
     Count::Branches,
@@ -30,7 +31,9 @@ pub struct Pmu {
     pub counters: Counters,
     vendor: Vendor,
     version: u32,
-    events: BTreeMap<EventCode, Vec<Count>>,
+    events: Events,
+    /// The core's width, if it counts slots.
+    slots: Option<u64>,
     counters_for_any_event: usize,
     selects: Vec<u64>,
     // AMD has neither of these two.
@@ -47,15 +50,11 @@ fn within(value: u64, allowed: u64) -> Result<u64, Fault> {
 }
 
 /// What the general counter `number` does under `select`, if it counts.
-fn setting(
-    events: &BTreeMap<EventCode, Vec<Count>>,
-    number: usize,
-    select: u64,
-) -> Option<Setting<'_>> {
-    let counting = select & (SELECT_ENABLE | SELECT_UNMODELLED) == SELECT_ENABLE;
+fn setting(events: &Events, number: usize, select: u64) -> Option<Setting> {
+    let enabled = Some(select).filter(|select| select & SELECT_ENABLE != 0);
     Some(Setting {
         number,
-        events: events.get(&EventCode(select as u16)).filter(|_| counting)?,
+        sum: events.sum(enabled?)?,
         user: select & SELECT_USER != 0,
         kernel: select & SELECT_KERNEL != 0,
         interrupts: select & SELECT_INTERRUPT != 0,
@@ -74,7 +73,8 @@ impl Pmu {
             counters: Counters::new(spec.counter_bits.get() as u32),
             vendor: cpu.vendor,
             version: spec.version.get() as u32,
-            events: spec.events.counts.clone(),
+            events: Events::new(spec),
+            slots: spec.slots.as_ref().map(|width| width.get()),
             counters_for_any_event: spec.counters_for_any_event.get() as usize,
             selects: vec![0; general],
             fixed_control: 0,
@@ -93,10 +93,10 @@ impl Pmu {
     /// By the selectors alone, as drivers turn the global control off and on all the time.
     pub fn counts_kernel_accesses(&self) -> bool {
         const ON: u64 = SELECT_ENABLE | SELECT_KERNEL;
-        let of_memory = |count: &Count| !WITHOUT_MEMORY.contains(count);
+        let of_memory = |count: Count| !WITHOUT_MEMORY.contains(&count);
         let enabled = self.selects.iter().filter(|&select| select & ON == ON);
-        let events = enabled.filter_map(|&select| self.events.get(&EventCode(select as u16)));
-        events.flatten().any(of_memory)
+        let mut sums = enabled.filter_map(|&select| self.events.sum(select));
+        sums.any(|sum| sum.counts().any(of_memory))
     }
 
     /// Leaf 0xA.
@@ -133,12 +133,11 @@ impl Pmu {
     }
 
     pub fn rdpmc(&mut self, index: u32, counts: &Counts) -> Result<u64, Fault> {
-        let number = match self.vendor {
-            _ if (index as usize) < self.selects.len() => index as usize,
-            Vendor::Intel => intel::fixed_counter(index).ok_or(Fault)?,
-            Vendor::Amd => return Err(Fault),
-        };
         self.counters.settle(counts);
-        Ok(self.counters.values[number])
+        match self.vendor {
+            _ if (index as usize) < self.selects.len() => Ok(self.counters.values[index as usize]),
+            Vendor::Intel => intel::read_fixed(self, index).ok_or(Fault),
+            Vendor::Amd => Err(Fault),
+        }
     }
 }

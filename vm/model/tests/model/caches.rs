@@ -174,7 +174,7 @@ fn the_seed_changes_times_and_nothing_else() {
     let (first, mut other) = (run(1), run(2));
     assert_eq!(first, run(1));
     assert_ne!(first[Cycles], other[Cycles]);
-    for time in [Cycles, StallCycles] {
+    for time in [Cycles, StallCycles, LoadMemoryCycles] {
         other[time] = first[time];
     }
     assert_eq!(first, other);

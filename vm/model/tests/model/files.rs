@@ -65,7 +65,9 @@ fn cpuid_describes_the_files_caches() {
 fn the_skylake_guest_has_the_figures_of_its_host() {
     let has_a_source = |line: &&str| line.contains("source = ") || line.starts_with('"');
     let figures = |file: &'static str| Vec::from_iter(file.lines().filter(has_a_source));
-    let (host, mut guest) = (figures(SKYLAKE), figures(SKYLAKE_VM));
+    // KVM offers none.
+    let (without_rapl, _) = SKYLAKE.split_once("[energy]").unwrap();
+    let (host, mut guest) = (figures(without_rapl), figures(SKYLAKE_VM));
     guest.retain(|line| !line.starts_with("exit"));
     let differ = host
         .iter()

@@ -1,9 +1,12 @@
 //! The model, driven as an emulator drives it.
 
 mod amd;
+mod bandwidth;
 mod caches;
 mod costs;
+mod energy;
 mod files;
+mod pipeline;
 mod pmu;
 mod predictor;
 mod rig;

@@ -175,11 +175,13 @@ fn reserved_bits_and_missing_counters_fault_and_change_nothing() {
 
 #[test]
 fn cpuid_tells_the_counters_and_smt_halves_a_skylakes() {
-    for (file, threads, counters) in [(SKYLAKE, 1, 8), (SKYLAKE, 2, 4), (ICELAKE, 2, 8)] {
+    for (file, threads, counters, fixed) in
+        [(SKYLAKE, 1, 8, 3), (SKYLAKE, 2, 4, 3), (ICELAKE, 2, 8, 4)]
+    {
         let mut machine = Rig::build(file, threads, 1).machine;
         let [eax, missing, _, edx] = machine.cpuid(0, 0xA, 0, [0; 4]);
         assert_eq!(eax.to_le_bytes(), [4, counters, 48, 7]);
-        assert_eq!((missing, edx), (0, 3 | 48 << 5));
+        assert_eq!((missing, edx), (0, fixed | 48 << 5));
         assert_eq!(machine.rdpmc(0, counters.into()), Err(Fault));
     }
 }
