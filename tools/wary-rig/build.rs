@@ -23,6 +23,7 @@ const CARRIED: &[&str] = &[
     "patches",
     "tools/wary",
     "tools/wary-core",
+    "tools/wary-cosched",
     "tools/wary-doctor",
     "tools/wary-pmu",
     "vm",

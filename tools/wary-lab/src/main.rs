@@ -23,6 +23,8 @@ enum Command {
     Detect(cli::detect::Args),
     /// Measure what the recorder's samples cost, against the alternatives, and write a report
     Sampling(cli::sampling::Args),
+    /// Time mixes of jobs under the co-scheduler and without it, and write a report
+    Cosched(cli::cosched::Args),
     /// Plot what `wary record` wrote
     Plot(cli::plot::Args),
     /// Show saved results again
@@ -56,6 +58,7 @@ fn main() -> ExitCode {
         Command::Compare(args) => cli::compare::run(&args),
         Command::Detect(args) => cli::detect::run(args).map(|()| ExitCode::SUCCESS),
         Command::Sampling(args) => cli::sampling::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Cosched(args) => cli::cosched::run(args).map(|()| ExitCode::SUCCESS),
         Command::Plot(args) => cli::plot::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Report(args) => cli::report::run(args).map(|()| ExitCode::SUCCESS),
         Command::Patches(args) => cli::patches::run(args).map(|()| ExitCode::SUCCESS),

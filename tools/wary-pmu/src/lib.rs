@@ -1,4 +1,4 @@
-//! A CPU's events, its performance counters, and samples of them for each thread.
+//! A CPU's events, its performance counters, samples of them for each thread, top-down shares and energy.
 //!
 //! It knows nothing of levels, the detector, command lines or terminals, and prints nothing.
 
@@ -6,7 +6,10 @@
 
 pub mod counters;
 pub mod cpu_events;
+pub mod energy;
 pub mod events;
 #[cfg(target_arch = "x86_64")]
 pub mod liveness;
+pub mod meter;
 pub mod sampling;
+pub mod topdown;

@@ -88,7 +88,7 @@ impl Cgroup {
         Self::existing(system, Path::new(&path)).ok()
     }
 
-    fn folder(&self) -> PathBuf {
+    pub fn folder(&self) -> PathBuf {
         self.system.path(self.mount.join(&self.path))
     }
 

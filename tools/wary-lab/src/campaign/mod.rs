@@ -1,4 +1,4 @@
-//! The one engine under `demo`, `bench`, `detect` and `sampling`.
+//! The one engine under `demo`, `bench`, `detect`, `sampling` and `cosched`.
 //!
 //! It owns the keys, the lock, resuming, shards, progress and saving. An [`Experiment`] only says
 //! which boots to make and how to read one.

@@ -1,4 +1,4 @@
-//! What `demo`, `bench`, `detect` and `sampling` share.
+//! What `demo`, `bench`, `detect`, `sampling` and `cosched` share.
 
 use std::num::NonZeroUsize;
 use std::path::Path;

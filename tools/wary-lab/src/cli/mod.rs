@@ -5,6 +5,7 @@ pub mod build;
 mod campaign;
 pub mod clean;
 pub mod compare;
+pub mod cosched;
 pub mod demo;
 pub mod detect;
 pub mod merge;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use wary_lab::campaign::{Folder, Results};
 use wary_lab::experiments::detect::Trace;
-use wary_lab::experiments::{bench, demo, detect, sampling};
+use wary_lab::experiments::{bench, cosched, demo, detect, sampling};
 use wary_lab::report;
 use wary_lab::statistics::detection::Study;
 
@@ -72,6 +72,17 @@ impl Shown for sampling::Results {
     }
 }
 
+impl Shown for cosched::Results {
+    fn drawn() -> Vec<String> {
+        report::cosched::files()
+    }
+
+    fn view(&self, _: &Path, _: Option<&Study>) -> Result<View> {
+        let files = report::cosched::render(self)?;
+        Ok(View::new(report::cosched::table(self), files))
+    }
+}
+
 /// The option that adds a run of `detect` to the page of `bench`.
 #[derive(clap::Args)]
 pub struct Detection {
@@ -104,6 +115,7 @@ pub trait ForAnyResults {
         let holds = |file| path.ends_with(file) || path.join(file).exists();
         (holds(bench::Results::FILE).then(|| self.run::<bench::Results>()))
             .or_else(|| holds(sampling::Results::FILE).then(|| self.run::<sampling::Results>()))
+            .or_else(|| holds(cosched::Results::FILE).then(|| self.run::<cosched::Results>()))
             .or_else(|| holds(detect::Results::FILE).then(|| self.run::<detect::Results>()))
     }
 }

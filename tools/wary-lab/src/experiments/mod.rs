@@ -1,9 +1,11 @@
 //! What each kind of campaign boots, and how it reads a boot.
 
 pub mod bench;
+pub mod cosched;
 pub mod demo;
 pub mod detect;
 mod guests;
+mod inputs;
 pub mod sampling;
 mod suites;
 mod unpack;

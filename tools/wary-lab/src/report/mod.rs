@@ -4,6 +4,7 @@
 
 pub mod bench;
 pub mod comparison;
+pub mod cosched;
 mod demo;
 pub mod detection;
 mod parts;

@@ -2,6 +2,7 @@
 
 pub mod compare;
 mod confusion;
+pub mod cosched;
 pub mod cycles;
 pub mod detection;
 pub mod estimates;

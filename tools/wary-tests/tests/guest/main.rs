@@ -8,5 +8,6 @@ mod mitigations;
 mod model;
 mod monitors;
 mod released;
+mod scheduling;
 mod selftest;
 mod tool;

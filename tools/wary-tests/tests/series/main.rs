@@ -2,6 +2,7 @@
 
 mod cover;
 mod events;
+mod formulas;
 mod history;
 mod objects;
 mod parts;

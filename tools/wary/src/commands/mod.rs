@@ -3,6 +3,7 @@
 mod apply;
 mod calibrate;
 mod cgroup;
+mod cosched;
 mod doctor;
 mod lend;
 mod manual;
@@ -19,6 +20,7 @@ mod selftest;
 mod status;
 #[cfg(test)]
 mod testing;
+mod topdown;
 mod trace;
 mod unit;
 mod watch;
@@ -59,7 +61,11 @@ pub enum Command {
     Replay(replay::Args),
     Scan(scan::Args),
     Record(record::Args),
+    Topdown(topdown::Args),
+    Cosched(cosched::Args),
     Pmu(pmu::Args),
+    #[command(hide = true)]
+    Thaw,
     #[command(hide = true)]
     CalibrationLoad(calibrate::LoadArgs),
     #[command(hide = true)]
@@ -91,6 +97,9 @@ impl Command {
             Self::Replay(args) => replay::run(&args, out),
             Self::Scan(args) => return scan::run(system, &args, out),
             Self::Record(args) => return record::run(&args),
+            Self::Topdown(args) => return topdown::run(system, &args, out),
+            Self::Cosched(args) => return cosched::run(system, &args, out),
+            Self::Thaw => cosched::thaw(),
             Self::Pmu(args) => pmu::run(system, &args, out),
             Self::CalibrationLoad(args) => calibrate::run_load(&args),
             Self::SelftestSubject(_) => selftest::run_subject(system),

@@ -24,9 +24,13 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
 }
 
 /// As a shell gives it.
-pub fn passed_on(status: ExitStatus) -> ExitCode {
+pub fn code_of(status: ExitStatus) -> u8 {
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    ExitCode::from(code.unwrap_or(1) as u8)
+    code.unwrap_or(1) as u8
+}
+
+pub fn passed_on(status: ExitStatus) -> ExitCode {
+    code_of(status).into()
 }
 
 /// perf takes a file for each event and thread. A command that starts later inherits the limit.

@@ -16,6 +16,13 @@ pub struct Stop {
     watches_stdout: bool,
 }
 
+/// It can be read once a signal has come.
+impl AsFd for Stop {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.signals.as_fd()
+    }
+}
+
 impl Stop {
     /// From here on, the usual signals end a wait and not the process.
     pub fn on_signals() -> Result<Self> {
@@ -40,6 +47,20 @@ impl Stop {
     pub fn writing_to(mut self, output: impl AsRef<Path>) -> Self {
         self.watches_stdout = output.as_ref() == Path::new("-");
         self
+    }
+
+    /// Takes a signal that has come. One from the terminal is left out, since children get it too.
+    pub fn take_sent(&self) -> Result<Option<Signal>> {
+        if !self.was_signalled()? {
+            return Ok(None);
+        }
+        let sent = self
+            .signals
+            .read_signal()?
+            .filter(|it| it.ssi_code != nix::libc::SI_KERNEL);
+        Ok(sent
+            .map(|it| Signal::try_from(it.ssi_signo as i32))
+            .transpose()?)
     }
 
     pub fn was_signalled(&self) -> Result<bool> {

@@ -9,6 +9,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
+use wary_pmu::energy::Joules;
 
 pub use self::new_file::{NewFile, folder_of};
 
@@ -41,6 +42,17 @@ impl Write for Stdout {
 /// A line on standard error. If that fails, there is nowhere to say so.
 pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("wary: {text}\n").as_bytes());
+}
+
+pub fn energy(joules: Joules) -> String {
+    let memory = joules
+        .memory
+        .map(|it| format!(", and {it:.2} J in its memory"));
+    format!(
+        "The whole machine used {:.2} J in its CPUs{}.",
+        joules.package,
+        memory.unwrap_or_default()
+    )
 }
 
 /// One object on one line.

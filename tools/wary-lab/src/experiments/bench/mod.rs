@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::{IndexMap, IndexSet};
 use wary_rig::steps::Answers;
-use wary_rig::{Boot, Flavour, Machine, say};
+use wary_rig::{Boot, Flavour, Machine};
 
 pub use self::phoronix::Phoronix;
 use self::results::Image;
@@ -54,11 +54,6 @@ impl<'a> Bench<'a> {
             let reason = why_left_out(case, setup.machine, phoronix.as_ref())?;
             Some((case.name.clone(), reason.into()))
         });
-        if model.is_some() && suite.tests.iter().any(Case::has_several_cpus) {
-            say!(
-                "The model's CPUs take turns, so a test with several gets the sum of their times."
-            );
-        }
         let blank = Results {
             format: FORMAT,
             lab_version: env!("CARGO_PKG_VERSION").into(),

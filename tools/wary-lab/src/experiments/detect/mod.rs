@@ -1,6 +1,5 @@
 //! Runs probes and benign programs under the detector, and keeps a trace of each.
 
-mod inputs;
 mod reading;
 mod results;
 mod steps;
@@ -17,7 +16,7 @@ use wary_rig::{Boot, Machine};
 pub use self::results::{Load, Observed, Probe, Results, Run};
 pub use self::suite::{Case, Group, HugePages, Suite};
 pub use self::trace::Trace;
-use super::Guests;
+use super::{Guests, inputs};
 use crate::campaign::{Experiment, Request, Task, programs};
 use crate::formats::versioned::FORMAT;
 

@@ -32,7 +32,7 @@ impl<'a> Sampling<'a> {
         Guests::check_machine(request.setup.machine)?;
         ensure!(
             cpus == 1 || request.setup.machine == Machine::Kvm,
-            "the model's CPUs take turns, so its times hold only for one"
+            "the model prices no contention between CPUs for a line, so give it one"
         );
         Ok(Self {
             request,

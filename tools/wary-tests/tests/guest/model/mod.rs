@@ -3,5 +3,6 @@
 mod cachegrind;
 mod clock;
 mod control_registers;
+mod parallel;
 mod patching;
 mod perf;

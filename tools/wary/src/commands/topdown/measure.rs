@@ -1,0 +1,163 @@
+//! Runs the counters that the explorer wants, for as long as the subject lasts.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::process::{Command, ExitStatus};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
+use procfs::process::Process;
+use wary_core::kernel::System;
+use wary_pmu::energy::{Energy, Joules, Missing};
+use wary_pmu::meter::{self, Meter, Subject};
+use wary_pmu::topdown::{Breakdown, Explorer, Formulas};
+
+use crate::host::child::spawn;
+use crate::host::stop::Stop;
+use crate::observe::running::Running;
+
+/// The branches are looked at again after this part of the time so far, within these milliseconds.
+const PART: u32 = 4;
+const LOOKS: [u128; 2] = [10, 250];
+
+pub struct Measure<'a> {
+    pub formulas: &'a Formulas,
+    pub explorer: Explorer<'a>,
+    pub kernel: bool,
+}
+
+pub struct Measured {
+    pub breakdown: Breakdown,
+    pub seconds: f64,
+    pub joules: Result<Joules, Missing>,
+}
+
+type Meters<'a> = BTreeMap<&'a str, Meter>;
+
+impl<'a> Measure<'a> {
+    fn open(&self, subject: Subject) -> Result<Meters<'a>, meter::Error> {
+        let events = self
+            .formulas
+            .events()
+            .filter(|(name, _)| self.explorer.may_want(name));
+        let open = |(name, event)| {
+            Ok((
+                name,
+                Meter::open(subject, event, self.kernel, self.explorer.wants(name))?,
+            ))
+        };
+        events.map(open).collect()
+    }
+
+    /// `wait` takes the most milliseconds, and says whether the subject goes on.
+    fn follow(
+        mut self,
+        mut meters: Meters,
+        mut energy: Result<Energy, Missing>,
+        start: Instant,
+        mut wait: impl FnMut(u16) -> Result<bool>,
+    ) -> Result<Measured> {
+        loop {
+            let goes_on = wait(
+                (start.elapsed() / PART)
+                    .as_millis()
+                    .clamp(LOOKS[0], LOOKS[1]) as u16,
+            )?;
+            let wanted = meters
+                .iter_mut()
+                .filter(|(name, _)| self.explorer.wants(name));
+            let gains = wanted.map(|(name, meter)| Ok((*name, meter.gain()?)));
+            self.explorer.take(&gains.collect::<Result<_>>()?);
+            if !goes_on {
+                break;
+            }
+            for (name, meter) in &mut meters {
+                meter.switch(self.explorer.wants(name))?;
+            }
+        }
+        let seconds = start.elapsed().as_secs_f64();
+        let joules = match &mut energy {
+            Ok(energy) => Ok(energy.read()?),
+            Err(missing) => Err(*missing),
+        };
+        Ok(Measured {
+            breakdown: self.explorer.breakdown()?,
+            seconds,
+            joules,
+        })
+    }
+
+    pub fn command(self, mut command: Command) -> Result<(Measured, ExitStatus)> {
+        // Signals are for the command, and the result must still follow.
+        let stop = Stop::on_signals()?;
+        let (energy, start) = (Energy::open(), Instant::now());
+        let ((started, start_news), (ending, end_news)) = (mpsc::channel(), mpsc::channel::<()>());
+        thread::scope(|scope| {
+            // A thread of its own starts the command, so that this one's work is not counted.
+            let parent = scope.spawn(move || {
+                let _ending = ending;
+                let meters = self.open(Subject::Started)?;
+                let mut child = spawn(&mut command)?;
+                let _ = started.send((self, meters, Pid::from_raw(child.id() as i32)));
+                anyhow::Ok(child.wait()?)
+            });
+            let wait = |most: u16, child: Pid| {
+                let news = end_news.recv_timeout(Duration::from_millis(most.into()));
+                let goes_on = news == Err(RecvTimeoutError::Timeout);
+                if goes_on && let Some(signal) = stop.take_sent()? {
+                    let _ = kill(child, signal);
+                }
+                Ok(goes_on)
+            };
+            let measured = start_news.recv().map(|(measure, meters, child)| {
+                measure.follow(meters, energy, start, |most| wait(most, child))
+            });
+            let status = parent
+                .join()
+                .map_err(|_| anyhow!("the command's thread panicked"))??;
+            Ok((measured??, status))
+        })
+    }
+
+    pub fn running(
+        self,
+        system: &System,
+        running: &Running,
+        duration: Option<Duration>,
+    ) -> Result<Measured> {
+        let stop = Stop::on_signals()?;
+        let meters = match running {
+            Running::Cgroup(cgroup) => {
+                let folder = File::open(cgroup.folder())?;
+                match meter::follows_cgroup(&folder) {
+                    true => self.open(Subject::Cgroup(&folder))?,
+                    false => self.open(Subject::Threads(&meter::threads_of_cgroup(
+                        &cgroup.folder(),
+                    )))?,
+                }
+            }
+            Running::Process(_) => {
+                let processes = running.members(system)?.unwrap_or_default().into_iter();
+                let threads = processes.flat_map(|pid| Process::new(pid as i32)?.tasks());
+                self.open(Subject::Threads(&Vec::from_iter(
+                    threads.flatten().flatten().map(|it| it.tid),
+                )))?
+            }
+        };
+        let (energy, start) = (Energy::open(), Instant::now());
+        self.follow(meters, energy, start, |milliseconds| {
+            let left = || {
+                duration
+                    .unwrap_or(Duration::MAX)
+                    .saturating_sub(start.elapsed())
+                    .as_millis()
+            };
+            let goes_on = stop.pause(left().min(milliseconds.into()) as u16)? && left() > 0;
+            Ok(goes_on && running.members(system)?.is_some_and(|it| !it.is_empty()))
+        })
+    }
+}
