@@ -4,6 +4,9 @@ use std::ops::AddAssign;
 
 use crate::Set;
 
+/// About so many could have run in the time of one trip to memory.
+const INSTRUCTIONS_A_MISS: f64 = 200.0;
+
 /// What a group did.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Work {
@@ -19,6 +22,13 @@ impl Work {
     #[must_use]
     pub fn speed(&self) -> f64 {
         quotient(self.instructions, self.cpu_seconds)
+    }
+
+    /// A rough guess at the CPU time that it spent waiting for memory.
+    #[must_use]
+    pub fn seconds_missing(&self) -> f64 {
+        let waiting = INSTRUCTIONS_A_MISS * self.misses;
+        self.cpu_seconds * quotient(waiting, waiting + self.instructions)
     }
 
     /// Cache misses in a second of CPU time.

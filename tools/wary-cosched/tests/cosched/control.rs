@@ -44,14 +44,21 @@ fn rivals_are_kept_apart_by_either_score_with_or_without_energy() {
 }
 
 #[test]
-fn jobs_that_do_not_fight_get_no_trial_and_an_idle_machine_no_search() {
-    let friends = [job(1.0, 0.5, 3.0); 8];
-    let record = Simulated::new(&friends).schedule(SETTINGS);
-    assert_eq!(
-        (record.searches[0].trials.len(), record.searches[0].chosen),
-        (1, Some(0))
-    );
-    assert!(record.seconds < 1.011 * Simulated::new(&friends).plain_seconds());
+fn jobs_that_do_not_fight_lose_little_and_get_no_trial_and_an_idle_machine_no_search() {
+    // The second kind misses as much alone as together.
+    for (megabytes, seconds) in [
+        (0.5, 1.0),
+        (0.5, 30.0),
+        (1000.0, 0.3),
+        (1000.0, 3.0),
+        (1000.0, 9.0),
+    ] {
+        let jobs = [job(1.0, megabytes, seconds); 8];
+        let record = Simulated::new(&jobs).schedule(SETTINGS);
+        assert!(record.seconds < 1.015 * Simulated::new(&jobs).plain_seconds());
+        assert!(record.searches.iter().all(|it| it.trials.len() == 1));
+        assert_eq!(record.searches.is_empty(), seconds < 2.0, "{record:?}");
+    }
     let record = Simulated::new(&[job(1.0, 9.0, 3.0); 3]).schedule(SETTINGS);
     assert!(record.searches.is_empty() && record.groups.iter().all(|it| it.longest_pause == 0.0));
 }
@@ -77,7 +84,10 @@ fn the_plain_scheduler_wins_unless_a_plan_is_clearly_better() {
 fn it_looks_again_when_a_group_changes_and_when_one_ends() {
     let mut jobs = rivals();
     (jobs[1].grows_at, jobs[3].left) = (3.0, 8.0);
-    let record = Simulated::new(&jobs).schedule(SETTINGS);
+    let record = Simulated::new(&jobs).schedule(Settings {
+        explores: true,
+        ..SETTINGS
+    });
     let [first, second, third, ..] = &record.searches[..] else {
         panic!("{record:?}")
     };

@@ -54,13 +54,13 @@ fn every_plan_is_a_fair_partition_within_the_bounds_on_usage() {
 }
 
 /// Of every partition that meets equation 5.2, by the guess that beam.rs states.
-fn best_gain(profiles: &[Profile], subsets: &mut Vec<Set>, next: usize) -> f64 {
+fn best_gain(profiles: &[Profile], subsets: &[Set], next: usize) -> f64 {
     if next < profiles.len() {
         let placed = (0..=subsets.len()).map(|place| {
-            let mut grown = subsets.clone();
+            let mut grown = subsets.to_vec();
             grown.resize(grown.len().max(place + 1), Set::default());
             grown[place] = grown[place] | Set::only(next);
-            best_gain(profiles, &mut grown, next + 1)
+            best_gain(profiles, &grown, next + 1)
         });
         return placed.fold(0.0, f64::max);
     }
@@ -95,7 +95,7 @@ fn the_search_comes_within_a_percent_of_the_best_of_all_partitions() {
             .partitions()
             .first()
             .map_or(0.0, |it| it.1);
-        let best = best_gain(&profiles, &mut Vec::new(), 0);
+        let best = best_gain(&profiles, &[], 0);
         assert!(
             (0.99 * best..=best + 1e-9).contains(&found),
             "{count}: {found} of {best}"

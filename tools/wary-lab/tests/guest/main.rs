@@ -1,6 +1,7 @@
 //! Tests of the lab's commands that boot a guest.
 
 mod bench;
+mod cosched;
 mod demo;
 mod detect;
 mod forecast;

@@ -1,13 +1,14 @@
 //! The controller. It profiles the groups, tries plans, and keeps the best until something changes.
 
+mod alone;
+mod settings;
+
 use std::convert::Infallible;
 
-use serde::{Deserialize, Serialize};
-use strum::{EnumMessage, IntoStaticStr, VariantArray};
-
+pub use self::settings::{Score, Settings};
 use crate::machine::{Machine, Window, Work, quotient};
 use crate::pacer::{Break, Pacer};
-use crate::plan::{Plan, Planner, Profile, Rules, Slot};
+use crate::plan::{Plan, Planner, Profile, Slot};
 use crate::record::{Group, Phase, Record, Search, Trial};
 use crate::{MOST_GROUPS, Set};
 
@@ -15,56 +16,12 @@ use crate::{MOST_GROUPS, Set};
 const FULL: f64 = 0.85;
 /// Foretold gains nearer than this are taken for the same plan, with like groups swapped.
 const ALIKE: f64 = 0.005;
-/// A group alone is sampled until its speed changes by less than this, while the caches warm.
-const STEADY: f64 = 0.03;
-const MOST_SAMPLES: usize = 8;
-/// With fewer misses than this in a second of CPU time, one sample will do.
-const FEW_MISSES: f64 = 2e5;
 /// A group has changed if its usage or its speed moves by this factor, in so many rounds running.
 const CHANGE: f64 = 1.5;
 const ROUNDS: u32 = 2;
 /// Less of a CPU than this is too little to judge.
 const IDLE: f64 = 0.05;
-/// The share of the time that may go to running groups alone again.
-const PROFILING: f64 = 0.01;
 const MOST_SEARCHES: usize = 200;
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    EnumMessage,
-    IntoStaticStr,
-    VariantArray,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Score {
-    /// The work done, with each group measured against its speed alone
-    Progress,
-    /// CPU usage, times the share of slots that retire, over power
-    Thesis,
-    /// No trials: only keep the groups that miss the cache most apart
-    Misses,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Settings {
-    #[serde(flatten)]
-    pub rules: Rules,
-    /// The seconds in a sample of a group alone.
-    pub tau: f64,
-    pub score: Score,
-    pub trials: usize,
-    /// By how much a plan must beat the plain scheduler.
-    pub margin: f64,
-    /// Partitions are tried even if the profiles foretell no gain.
-    pub explores: bool,
-}
 
 /// For whoever watches.
 pub enum News<'a> {
@@ -85,7 +42,7 @@ struct Controller<'a, M> {
     alone: [Option<(Work, f64)>; MOST_GROUPS],
     /// The groups that have changed since then.
     stale: Set,
-    seconds_profiling_again: f64,
+    seconds_profiling: f64,
     searches: Vec<Search>,
 }
 
@@ -103,7 +60,7 @@ pub fn schedule<M: Machine>(
         tell,
         alone: [None; _],
         stale: Set::default(),
-        seconds_profiling_again: 0.0,
+        seconds_profiling: 0.0,
         searches: Vec::new(),
     };
     let (mut ends, mut result) = ([None; MOST_GROUPS], Ok(()));
@@ -173,7 +130,10 @@ impl<M: Machine> Controller<'_, M> {
             let (groups, seconds) = (self.alive(), self.settings.rules.gamma);
             // The first moments are a program's start, or the caches' recovery from a plan.
             self.pacer.run(Phase::Plain, groups, seconds / 2.0)?;
-            let crowded = self.pacer.run(Phase::Plain, groups, seconds)?;
+            let mut crowded = self.pacer.run(Phase::Plain, groups, seconds)?;
+            while self.is_full(&crowded) && !self.search_is_due(&crowded)? {
+                crowded = self.pacer.run(Phase::Plain, groups, seconds)?;
+            }
             let plain = vec![Slot {
                 groups,
                 usage: 1.0,
@@ -232,49 +192,6 @@ impl<M: Machine> Controller<'_, M> {
         }
         self.searches[place].chosen = Some(best.0);
         Ok((best.1, best.2))
-    }
-
-    fn profile(&mut self, group: usize, crowded: &Window) -> Outcome<Profile, M> {
-        let may_repeat =
-            self.stale.has(group) && self.seconds_profiling_again <= PROFILING * self.now();
-        let known = self.alone[group].filter(|_| !may_repeat);
-        let (alone, seconds) = match known {
-            Some(sample) => sample,
-            None => self.run_alone(group)?,
-        };
-        let profile = Profile {
-            group,
-            usage: self.usage(alone.cpu_seconds, seconds).min(1.0),
-            instructions_alone: alone.speed(),
-            misses_alone: alone.miss_rate(),
-            instructions_crowded: crowded.work[group].speed(),
-            misses_crowded: crowded.work[group].miss_rate(),
-        };
-        if known.is_none() {
-            self.tell(News::Profiled(&profile));
-        }
-        Ok(profile)
-    }
-
-    fn run_alone(&mut self, group: usize) -> Outcome<(Work, f64), M> {
-        let (start, mut sample) = (self.now(), (Work::default(), 0.0));
-        for _ in 0..MOST_SAMPLES {
-            let window = self
-                .pacer
-                .run(Phase::Alone, Set::only(group), self.settings.tau)?;
-            let (before, _) = std::mem::replace(&mut sample, (window.work[group], window.seconds));
-            let (work, _) = sample;
-            if work.miss_rate() < FEW_MISSES
-                || (work.speed() - before.speed()).abs() < STEADY * work.speed()
-            {
-                break;
-            }
-        }
-        if self.alone[group].replace(sample).is_some() {
-            self.seconds_profiling_again += self.now() - start;
-        }
-        self.stale = self.stale - Set::only(group);
-        Ok(sample)
     }
 
     fn candidates(&self, profiles: &[Profile]) -> Vec<Plan> {
