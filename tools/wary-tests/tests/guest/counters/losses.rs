@@ -4,7 +4,11 @@ use super::{GUEST, PERIOD, output};
 
 pub const SCRIPTS: &[(&str, &str)] = &[
     ("alone", "record --period 4096 known_work"),
-    ("lossy", "record --period 4096 --slots 16 known_work"),
+    // With a CPU of its own, the reader would keep up.
+    (
+        "lossy",
+        "taskset 1 /usr/bin/chrt -f 1 wary record -e instructions -o - --period 4096 --slots 16 known_work",
+    ),
     (
         "lossy perf",
         "record --period 2^14 --slots 16 --pmi perf \

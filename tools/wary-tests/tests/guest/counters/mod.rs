@@ -56,6 +56,7 @@ static GUEST: LazyLock<Sections> = LazyLock::new(|| {
     );
     let example = lab().example("self_tune").unwrap();
     let boot = boot("wary-idle").unwrap().with("stress-ng").with(example);
+    let boot = boot.with("/usr/bin/chrt");
     // Siblings, which have four counters each.
     sections::run(boot.cpus(2).threads(2), &scripts).unwrap()
 });

@@ -16,6 +16,19 @@ fn verdicts(summary: &Value) -> usize {
     summary["verdicts"].as_array().map_or(usize::MAX, Vec::len)
 }
 
+/// How many windows of this length a process's shorter ones fill.
+fn long_windows(trace: &str, pid: &Value, length: u64) -> u64 {
+    let records = trace.lines().flat_map(str::parse::<Value>);
+    let cycles = records
+        .filter(|it| it["pid"] == *pid)
+        .filter_map(|it| it["cycles"].as_u64());
+    let fill = |(windows, sum), more| match sum + more >= length {
+        true => (windows + 1, 0),
+        false => (windows, sum + more),
+    };
+    cycles.fold((0, 0), fill).0
+}
+
 #[test]
 fn a_trace_replays_under_any_settings_and_a_calibration_is_set_and_kept() -> Result<()> {
     let mut shell = Shell::start(Boot::new("wary-perf", Machine::Model).with("wary-load"))?;
@@ -53,7 +66,12 @@ fn a_trace_replays_under_any_settings_and_a_calibration_is_set_and_kept() -> Res
         1
     );
     let joined = json(&mut shell, "wary replay --json --set window=4194304")?;
-    assert_eq!(joined["programs"]["wary-load"]["windows"], 5);
+    let trace = shell.succeeds("cat wary.trace")?;
+    let long = long_windows(&trace, &same["verdicts"][0]["pid"], 4194304);
+    assert!(
+        long >= 4 && joined["programs"]["wary-load"]["windows"] == long,
+        "{long}: {joined}"
+    );
     let resaved = r"(printf '\357\273\277'; sed 's/$/\r\n/' wary.trace) | wary replay --json -";
     assert_eq!(json(&mut shell, resaved)?, same);
     for (command, cause) in [

@@ -22,7 +22,7 @@ fn boot(arm: &str, machine: Machine) -> Result<Boot> {
 }
 
 /// The guest's kernel is built without what these need.
-const SERVER_LOADS: [&str; 4] = ["io_uring", "bpf", "userfaultfd", "cgroups"];
+const SERVER_LOADS: [&str; 3] = ["io_uring", "bpf", "cgroups"];
 
 /// Checks that every kind of stress took part, and that the kernel counted the raises too.
 fn check(text: &str, raises: u64) -> Result<()> {
