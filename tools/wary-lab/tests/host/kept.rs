@@ -53,6 +53,7 @@ fn each_kept_plot_is_what_the_raw_results_give() -> Result<()> {
         "report mixed",
         "report detection",
         "report sampling",
+        "report cosched",
         "compare full --baseline off --arm stock --arm wary --plot full/stock-and-wary.svg",
     ] {
         succeeds(&mut sandbox.lab(command));

@@ -12,7 +12,7 @@ fn rivals_take_turns_with_their_forks_and_every_status_is_kept() -> Result<()> {
     // The shell leaves at once, and its children are the group.
     let pair = format!("{chase} & {chase} &");
     let record = shell.json(&format!(
-        "wary cosched --json -o out --slot 60ms -g 'a={pair} exit 3' -g '<b>={pair} echo said' 2>news; [ $? = 3 ]"
+        "wary cosched --json -o out --explore --slot 60ms -g 'a={pair} exit 3' -g '<b>={pair} echo said' 2>news; [ $? = 3 ]"
     ))?;
     let news = shell.succeeds("cat news")?;
     assert!(
