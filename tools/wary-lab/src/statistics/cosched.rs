@@ -60,6 +60,19 @@ impl Figures {
     }
 }
 
+/// The geometric mean over the mixes, against the plain scheduler.
+#[must_use]
+pub fn mean_extra_time(results: &Results, policy: Policy) -> Option<Estimate> {
+    let seconds =
+        |mix: &str, policy| Vec::from_iter(runs(results, mix, policy).iter().map(|it| it.seconds));
+    let mixes = results.suite.mixes.iter();
+    let pairs = Vec::from_iter(
+        mixes.map(|it| [seconds(&it.name, policy), seconds(&it.name, Policy::Plain)]),
+    );
+    let pairs = Vec::from_iter(pairs.iter().map(|[ours, plain]| [&ours[..], &plain[..]]));
+    estimates::mean_overhead(&pairs, false)
+}
+
 /// The first search of a survey's boot.
 pub struct Ranking<'a> {
     pub workers: u32,

@@ -7,7 +7,7 @@ use crate::experiments::cosched::{Policy, Results};
 use crate::report::parts::table::{Table, Text};
 use crate::report::parts::words;
 use crate::report::plot::bars::{Bar, Bars, Row};
-use crate::statistics::cosched::Figures;
+use crate::statistics::cosched::{Figures, mean_extra_time};
 use crate::statistics::estimates::Estimate;
 
 /// Serial is left out, since its bars would dwarf these.
@@ -57,29 +57,28 @@ fn number(value: Option<f64>) -> Text {
 }
 
 pub fn plot(results: &Results, machine: &str) -> Result<String> {
-    let mut rows = Vec::new();
-    for mix in &results.suite.mixes {
-        let figures = PLOTTED.map(|(policy, _)| Figures::of(results, &mix.name, policy));
-        for (measure, is_time) in [("time", true), ("energy", false)] {
-            let bar = |figures: &Option<Figures>| {
-                let estimate = figures.as_ref().and_then(|it| {
-                    if is_time {
-                        it.extra_time
-                    } else {
-                        it.extra_energy
-                    }
-                });
-                Bar {
-                    estimate,
-                    is_pale: false,
-                    label: estimate.map_or("missing".into(), words::percent),
-                }
-            };
-            rows.push(Row {
-                name: format!("{}, {measure}", mix.name),
-                bars: figures.iter().map(bar).collect(),
-            });
+    let row = |name: String, of: &dyn Fn(Policy) -> Option<Estimate>| {
+        let bar = |(policy, _): (Policy, &str)| Bar {
+            estimate: of(policy),
+            is_pale: false,
+            label: of(policy).map_or("missing".into(), words::percent),
+        };
+        Row {
+            name,
+            bars: PLOTTED.map(bar).into(),
         }
+    };
+    let mut rows = vec![row("all mixes, time".into(), &|it| {
+        mean_extra_time(results, it)
+    })];
+    for mix in &results.suite.mixes {
+        let figures = |policy| Figures::of(results, &mix.name, policy);
+        rows.push(row(format!("{}, time", mix.name), &|it| {
+            figures(it)?.extra_time
+        }));
+        rows.push(row(format!("{}, energy", mix.name), &|it| {
+            figures(it)?.extra_energy
+        }));
     }
     let bars = Bars {
         title: "Finished work, by the co-scheduler's score".into(),
