@@ -177,9 +177,8 @@ impl<M: Machine> Controller<'_, M> {
 
         let Settings { score, margin, .. } = self.settings;
         let value = |trial: &Trial| match score {
-            Score::Progress => trial.progress,
+            Score::Progress | Score::Misses => trial.progress,
             Score::Thesis => trial.thesis,
-            Score::Misses => trial.slots.len() as f64,
         };
         let mut to_beat = value(&self.judge(&plain, &crowded)) * (1.0 + margin);
         let mut best = (0, plain, crowded);

@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use wary_core::detector::summary::Summary;
 use wary_core::detector::trace::{Record, Source};
 use wary_core::kernel::System;
-use wary_core::kernel::cgroup::Cgroup;
 
 use super::options::Overrides;
 use crate::host::child::{command_of, passed_on};
@@ -63,11 +62,7 @@ pub struct Args {
 
 pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCode> {
     let overrides = args.overrides.values()?;
-    let running = match (args.pid, &args.cgroup) {
-        (Some(pid), _) => Some(Running::process(system, pid)?),
-        (_, Some(path)) => Some(Running::Cgroup(Cgroup::existing(system, path)?)),
-        (None, None) => None,
-    };
+    let running = Running::named(system, args.pid, args.cgroup.as_deref())?;
     let observer = Observer::open(system, &overrides)?;
     let mut summary = Summary::new(&observer.header, overrides)?;
     let file = args.output.as_deref().map(NewFile::create).transpose()?;

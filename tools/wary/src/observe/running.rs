@@ -1,6 +1,7 @@
 //! Processes that were running before the tool started.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -20,6 +21,15 @@ pub enum Running {
 }
 
 impl Running {
+    /// By `--pid` or `--cgroup`, if either was given.
+    pub fn named(system: &System, pid: Option<u32>, cgroup: Option<&Path>) -> Result<Option<Self>> {
+        Ok(match (pid, cgroup) {
+            (Some(pid), _) => Some(Self::process(system, pid)?),
+            (_, Some(path)) => Some(Self::Cgroup(Cgroup::existing(system, path)?)),
+            (None, None) => None,
+        })
+    }
+
     /// Takes a thread's id too, as `top -H` shows it.
     pub fn process(system: &System, id: u32) -> Result<Self> {
         let status = process::status(system, id).ok_or(Error::NoProcess(id))?;

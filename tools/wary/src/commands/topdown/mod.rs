@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wary_core::kernel::System;
-use wary_core::kernel::cgroup::Cgroup;
 use wary_pmu::meter;
 use wary_pmu::topdown::{Explorer, Formulas};
 
@@ -81,11 +80,7 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
         .as_deref()
         .map(|path| read_formulas(path).with_context(|| format!("cannot use {}", path.display())));
     let own = own.transpose()?;
-    let running = match (args.pid, &args.cgroup) {
-        (Some(pid), _) => Some(Running::process(system, pid)?),
-        (_, Some(path)) => Some(Running::Cgroup(Cgroup::existing(system, path)?)),
-        (None, None) => None,
-    };
+    let running = Running::named(system, args.pid, args.cgroup.as_deref())?;
     let kernel = meter::may_count_kernel()?;
     let formulas = own.map_or_else(Formulas::of_this_cpu, Ok)?;
     let file = args.output.as_deref().map(NewFile::create).transpose()?;
