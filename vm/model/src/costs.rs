@@ -70,4 +70,6 @@ costs! {
     /// Nonzero makes the CPU a guest's, whose counters the hypervisor emulates.
     #[serde(default)]
     Exit exit,
+    #[serde(default)]
+    PebsRecord pebs_record,
 }

@@ -88,7 +88,7 @@ counts! {
     MemoryLines "memory_lines",
     /// The clock's cycles in which the CPU was halted. They are not among `cycles`.
     HaltedCycles "halted_cycles",
-    /// The rest share out `cycles`: see pipeline.rs.
+    /// This and the next ten share out `cycles`: see pipeline.rs.
     RunningCycles "running_cycles",
     SlowCycles "slow_cycles",
     RecoveringCycles "recovering_cycles",
@@ -100,6 +100,9 @@ counts! {
     LoadLlcCycles "load_llc_cycles",
     LoadMemoryCycles "load_memory_cycles",
     LoadQueueCycles "load_queue_cycles",
+    PebsRecords "pebs_records",
+    /// Records that were due while the buffer was full or not mapped.
+    PebsDropped "pebs_dropped",
 }
 
 /// A value for each [`Count`].

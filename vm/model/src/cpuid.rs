@@ -7,6 +7,8 @@ const MHZ: u32 = 1000;
 /// Leaf 2's descriptor for "see leaf 4".
 const SEE_LEAF_4: u32 = 0xFF01;
 const PERFORMANCE_CAPABILITIES: u32 = 1 << 15;
+const DEBUG_STORE_64: u32 = 1 << 2;
+const DEBUG_STORE: u32 = 1 << 21;
 const INCLUSIVE: u32 = 1 << 1;
 const L1D_FLUSH: u32 = 1 << 28;
 const HYBRID: u32 = 1 << 15;
@@ -27,6 +29,7 @@ fn describe(spec: &Spec, cpu: usize, leaf: u32, subleaf: u32, given: [u32; 4]) -
     let is_amd = spec.vendor == Vendor::Amd;
     match (leaf, subleaf) {
         (1, _) if is_amd => [eax, ebx, ecx & !PERFORMANCE_CAPABILITIES, edx],
+        (1, _) if spec.pmu.pebs.is_some() => [eax, ebx, ecx | DEBUG_STORE_64, edx | DEBUG_STORE],
         (2 | 4 | 0x15 | 0x16, _) if is_amd => [0; 4],
         (0x8000_001D, ..=3) if is_amd => cache(spec, subleaf, eax),
         (2, _) => [SEE_LEAF_4, 0, 0, 0],

@@ -29,6 +29,7 @@ pub use costs::Cost;
 pub use counts::{Count, Counts};
 pub use machine::{Machine, Operation, Topology};
 pub use paging::{Access, Kind, Memory};
+pub use pmu::pebs::Registers;
 pub use predictor::{Branch, BranchKind};
 pub use spec::Spec;
 

@@ -16,6 +16,8 @@ pub trait Memory {
     fn is_ram(&self, address: u64) -> bool;
     /// The eight bytes at an aligned address, or zero outside RAM.
     fn read(&self, address: u64) -> u64;
+    /// The same for writing. Nothing happens outside RAM.
+    fn write(&mut self, address: u64, word: u64);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

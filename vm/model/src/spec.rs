@@ -59,6 +59,10 @@ figures!(Prefetcher {
     lines_per_request,
     lines_ahead
 });
+figures!(Pebs {
+    format,
+    arming_cycles
+});
 figures!(Latency {
     l1,
     l2,
@@ -242,6 +246,7 @@ pub struct Pmu {
     pub slots: Option<Figure>,
     pub events: Events,
     pub pipeline: Option<Pipeline>,
+    pub pebs: Option<Pebs>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -361,6 +366,11 @@ impl Spec {
                 0..=31,
             ),
             ("pmu.slots", self.pmu.slots.as_ref(), 1..=16),
+            (
+                "pmu.pebs.format",
+                self.pmu.pebs.as_ref().map(|it| &it.format),
+                3..=4,
+            ),
         ];
         let optional = optional
             .into_iter()

@@ -1,10 +1,11 @@
 //! The Rust side of `target/i386/tcg/model.h` in the QEMU series.
 
 use crate::hooks::Cpu;
-use wary_model::{Access, Branch, BranchKind, Kind, Operation};
+use wary_model::{Access, Branch, BranchKind, Kind, Operation, Registers};
 
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 pub const PMI: u64 = 1 << 63;
+pub const STEP: u64 = 1 << 62;
 
 #[repr(u32)]
 pub enum Reply {
@@ -31,6 +32,7 @@ pub struct Machine {
     pub high_size: u64,
     pub max_cpus: u32,
     pub parallel: u32,
+    pub read_registers: extern "C" fn(&mut Registers),
 }
 
 #[repr(C)]

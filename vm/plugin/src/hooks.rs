@@ -7,7 +7,7 @@ use crate::{
 };
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{cell::Cell, mem::MaybeUninit};
-use wary_model::{Branch, Fault, Machine, Topology, query};
+use wary_model::{Branch, Fault, Machine, Registers, Topology, query};
 
 /// Where a CPU starts after a reset, of which QEMU says nothing else.
 const RESET_VECTOR: u64 = 0xFFFF_FFF0;
@@ -41,6 +41,7 @@ pub struct Cpu {
     progress: *mut Progress,
     /// The one that ends the running block.
     branch: Option<Branch>,
+    read_registers: extern "C" fn(&mut Registers),
 }
 
 impl Cpu {
@@ -50,17 +51,23 @@ impl Cpu {
         (unsafe { &mut *self.machine }, self.index)
     }
 
-    /// The same as `caught_up`, for a CPU that has left its block and is now at `pc`.
+    /// Tells the machine that the CPU has left its block and is now at `pc`. Returns whether it
+    /// wants to hear of each instruction.
     #[inline]
-    fn arrived(&mut self, pc: u64) -> (&mut Machine<Ram>, usize) {
+    fn arrived(&mut self, pc: u64) -> bool {
         // SAFETY: it is part of the vCPU's state, and the vCPU is in this call.
         let reached_the_branch = unsafe { (*self.progress).branches } != 0;
         let branch = self.branch.take().filter(|_| reached_the_branch);
+        let read_registers = self.read_registers;
         let (machine, cpu) = self.caught_up();
         if let Some(branch) = branch {
             machine.branch(cpu, branch, pc);
         }
-        (machine, cpu)
+        machine.boundary(cpu, pc, || {
+            let mut registers = Registers::default();
+            read_registers(&mut registers);
+            registers
+        })
     }
 
     /// The machine, once it has been told what ran.
@@ -104,11 +111,12 @@ extern "C" fn attach(host: &abi::Machine, index: u32, progress: *mut Progress) -
         index: index as usize,
         progress,
         branch: None,
+        read_registers: host.read_registers,
     })
 }
 
 extern "C" fn block(cpu: &mut Cpu, pc: u64, flags: Flags) -> u64 {
-    cpu.arrived(pc);
+    let step = u64::from(cpu.arrived(pc)) * abi::STEP;
     cpu.branch = flags.branch(pc);
     let (machine, cpu) = cpu.machine();
     let fetch = wary_model::Access {
@@ -122,12 +130,7 @@ extern "C" fn block(cpu: &mut Cpu, pc: u64, flags: Flags) -> u64 {
     if flags.bytes() != 0 {
         machine.access(cpu, fetch, flags.bytes());
     }
-    machine.take_stall(cpu)
-        | if machine.take_interrupt(cpu) {
-            abi::PMI
-        } else {
-            0
-        }
+    machine.take_stall(cpu) | (u64::from(machine.take_interrupt(cpu)) * abi::PMI) | step
 }
 
 extern "C" fn take_stall(cpu: &mut Cpu) -> u64 {
@@ -139,7 +142,7 @@ extern "C" fn access(cpu: &mut Cpu, address: u64, flags: Flags) {
     let (machine, cpu) = cpu.machine();
     let access = flags.at(address);
     if flags.is_first_of_its_instruction() {
-        machine.retire_access(cpu, access.kind);
+        machine.retire_access(cpu, access);
     }
     machine.access(cpu, access, flags.bytes());
 }
@@ -148,11 +151,10 @@ extern "C" fn event(cpu: &mut Cpu, event: u32, a: u64, b: u64) {
     use wary_model::Operation::{Exception, Interrupt};
     let operation = abi::operation(event, a, b);
     // Only these change the mode. Others come in an instruction that may yet fault.
-    let (machine, cpu) = if matches!(operation, Interrupt | Exception) {
-        cpu.arrived(a)
-    } else {
-        cpu.machine()
-    };
+    if matches!(operation, Interrupt | Exception) {
+        cpu.arrived(a);
+    }
+    let (machine, cpu) = cpu.machine();
     if matches!(operation, Interrupt) {
         machine.wake(cpu, b);
     }

@@ -36,6 +36,13 @@ impl Ram {
         let above = address.checked_sub(self.high_start)?;
         (above < self.high_size).then(|| self.low_size + above)
     }
+
+    #[inline]
+    fn word(&self, address: u64) -> Option<&AtomicU64> {
+        let offset = self.offset(address & !7)? as usize;
+        // SAFETY: the word is aligned and inside RAM, which is never unmapped.
+        Some(unsafe { AtomicU64::from_ptr(self.start.add(offset).cast()) })
+    }
 }
 
 impl Memory for Ram {
@@ -46,10 +53,12 @@ impl Memory for Ram {
 
     #[inline]
     fn read(&self, address: u64) -> u64 {
-        self.offset(address & !7).map_or(0, |offset| {
-            // SAFETY: the word is aligned and inside RAM, which is never unmapped.
-            let word = unsafe { AtomicU64::from_ptr(self.start.add(offset as usize).cast()) };
-            u64::from_le(word.load(Ordering::Relaxed))
-        })
+        (self.word(address)).map_or(0, |word| u64::from_le(word.load(Ordering::Relaxed)))
+    }
+
+    fn write(&mut self, address: u64, value: u64) {
+        if let Some(word) = self.word(address) {
+            word.store(value.to_le(), Ordering::Relaxed);
+        }
     }
 }

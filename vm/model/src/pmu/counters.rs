@@ -8,6 +8,14 @@ use crate::{Count, Counts};
 
 /// A counter's number is its bit in Intel's global registers.
 const NUMBERS: usize = 64;
+/// Fixed counters start here.
+pub const FIRST_FIXED: usize = 32;
+
+/// The numbers of the counters in a mask.
+pub fn bits(mask: u64) -> impl Iterator<Item = usize> {
+    let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
+    (rests.take_while(|&rest| rest != 0)).map(|rest| rest.trailing_zeros() as usize)
+}
 
 /// What an enabled counter is set to do.
 pub struct Setting {
@@ -40,7 +48,10 @@ pub struct Counters {
     user: bool,
     /// No counter that interrupts overflows before this cycle.
     next_check: u64,
-    interrupt_due: bool,
+    pub interrupt_due: bool,
+    /// The counters that have moved since `take_activity`, and those that have overflowed.
+    counted: u64,
+    wrapped: u64,
 }
 
 impl Counters {
@@ -53,6 +64,8 @@ impl Counters {
             user: false,
             next_check: u64::MAX,
             interrupt_due: false,
+            counted: 0,
+            wrapped: 0,
         }
     }
 
@@ -63,6 +76,39 @@ impl Counters {
             setting,
         };
         self.running = settings.map(start).collect();
+    }
+
+    /// A bit for each counter that is enabled.
+    pub fn running(&self) -> u64 {
+        self.running.iter().map(|it| 1 << it.setting.number).sum()
+    }
+
+    /// A bit for each of those that adds up `count`.
+    pub fn counting(&self, count: Count) -> u64 {
+        let settings = self.running.iter().map(|running| &running.setting);
+        let matching = settings.filter(|setting| setting.sum.counts().any(|it| it == count));
+        matching.map(|setting| 1 << setting.number).sum()
+    }
+
+    /// The counters that have moved since the last call, and those that have overflowed.
+    pub fn take_activity(&mut self) -> (u64, u64) {
+        (
+            std::mem::take(&mut self.counted),
+            std::mem::take(&mut self.wrapped),
+        )
+    }
+
+    pub fn forget_activity(&mut self, counters: u64) {
+        self.counted &= !counters;
+        self.wrapped &= !counters;
+    }
+
+    /// Ends an overflow, as a PEBS record does. What was counted since is lost.
+    pub fn reload(&mut self, number: usize, value: Option<u64>, counts: &Counts) {
+        self.settle(counts);
+        self.values[number] = value.unwrap_or(0) & self.largest();
+        self.status &= !(1 << number);
+        self.plan_check(counts);
     }
 
     #[inline]
@@ -104,7 +150,9 @@ impl Counters {
             if counter.counts_in(self.user) {
                 let value = self.values[counter.number] + new;
                 self.values[counter.number] = value & largest;
+                self.counted |= u64::from(new != 0) << counter.number;
                 if value > largest {
+                    self.wrapped |= 1 << counter.number;
                     self.status |= 1 << counter.number;
                     self.interrupt_due |= counter.interrupts;
                 }

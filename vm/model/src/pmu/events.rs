@@ -77,7 +77,10 @@ impl Events {
         let mask = (select >> MASK_SHIFT) as u8;
         let (edge, invert) = (select & EDGE != 0, select & INVERT != 0);
         let Some(levels) = self.levels.get(&code) else {
-            // No cycle has two of these.
+            // No cycle has two of these. Linux samples cycles precisely as those with fewer than 16.
+            if invert && mask > 1 && !edge && self.has(code.0) {
+                return Some(Sum::of(&[Count::Cycles]));
+            }
             let is_plain = !edge && (mask == 0 || mask == 1 && !invert);
             let counts = self.occurrences.get(&code).filter(|_| is_plain)?;
             return Some(Sum::of(counts));

@@ -1,10 +1,13 @@
 //! Intel's architectural PMU, versions 2 to 4 (Intel SDM, volume 3, "Performance Monitoring").
 
+use super::counters::FIRST_FIXED;
+use super::pebs::{self, Pebs};
 use super::{Pmu, SELECT_INTERRUPT, Setting, events::Sum, setting, slots, within};
 use crate::{Count, Counts, Fault};
 
 const PMC: u32 = 0xC1;
 const EVENT_SELECT: u32 = 0x186;
+const MISC_ENABLE: u32 = 0x1A0;
 const FIXED_COUNTER: u32 = 0x309;
 const METRICS: u32 = 0x329;
 const CAPABILITIES: u32 = 0x345;
@@ -14,7 +17,10 @@ const GLOBAL_CONTROL: u32 = 0x38F;
 const GLOBAL_STATUS_RESET: u32 = 0x390;
 const GLOBAL_STATUS_SET: u32 = 0x391;
 const GLOBAL_IN_USE: u32 = 0x392;
+const PEBS_ENABLE: u32 = 0x3F1;
+const PEBS_DATA_CFG: u32 = 0x3F2;
 const FULL_WIDTH_PMC: u32 = 0x4C1;
+const DS_AREA: u32 = 0x600;
 
 const FIXED_KERNEL: u64 = 1;
 const FIXED_USER: u64 = 2;
@@ -23,13 +29,17 @@ const FULL_WIDTH_WRITES: u64 = 1 << 13;
 const HAS_METRICS: u64 = 1 << 15;
 const READ_FIXED: u32 = 1 << 30;
 const READ_METRICS: u32 = 1 << 29;
-/// Status bits for features that are not modelled, which drivers clear all the same.
+const NO_BRANCH_TRACE_STORE: u64 = 1 << 11;
+const SELECT_ADAPTIVE: u64 = 1 << 34;
+const FIXED_ADAPTIVE: u64 = 0x1111 << 32;
+/// In PEBS_ENABLE. Drivers set them for events that read zero here.
+const LATENCY_BITS: u64 = 0xFF << 32 | 1 << 63;
+pub const BUFFER_AT_THRESHOLD: u64 = 1 << 62;
+/// Status bits that are no counter's. Most are for features that are not modelled.
 const OTHER_STATUS: u64 = 1 << 55 | 0x3F << 58;
 
 /// Reference cycles are core cycles, as the frequency never changes.
-const FIXED_EVENTS: [Count; 3] = [Count::Instructions, Count::Cycles, Count::Cycles];
-/// A counter's number is its bit in the global registers. Fixed counters start here.
-const FIRST_FIXED: usize = 32;
+pub const FIXED_EVENTS: [Count; 3] = [Count::Instructions, Count::Cycles, Count::Cycles];
 /// In the order of CPUID's bits.
 const ARCHITECTURAL_EVENTS: [u16; 7] = [0x003C, 0x00C0, 0x013C, 0x4F2E, 0x412E, 0x00C4, 0x00C5];
 
@@ -46,6 +56,15 @@ enum Register {
     StatusReset,
     StatusSet,
     InUse,
+    Pebs(PebsRegister),
+}
+
+#[derive(Clone, Copy)]
+enum PebsRegister {
+    Area,
+    Enable,
+    Groups,
+    MiscEnable,
 }
 
 pub fn cpuid(pmu: &Pmu) -> [u32; 4] {
@@ -61,6 +80,10 @@ pub fn cpuid(pmu: &Pmu) -> [u32; 4] {
 
 fn fixed_counters(pmu: &Pmu) -> usize {
     FIXED_EVENTS.len() + usize::from(pmu.slots.is_some())
+}
+
+fn is_adaptive(pmu: &Pmu) -> bool {
+    pmu.pebs.as_ref().is_some_and(Pebs::is_adaptive)
 }
 
 /// What RDPMC reads at an `index` that is no general counter's.
@@ -134,6 +157,10 @@ fn register(pmu: &Pmu, msr: u32) -> Option<Result<Register, Fault>> {
             GLOBAL_STATUS_RESET => (Register::StatusReset, true),
             GLOBAL_STATUS_SET => (Register::StatusSet, pmu.version >= 4),
             GLOBAL_IN_USE => (Register::InUse, pmu.version >= 4),
+            DS_AREA if pmu.pebs.is_some() => (Register::Pebs(PebsRegister::Area), true),
+            PEBS_ENABLE if pmu.pebs.is_some() => (Register::Pebs(PebsRegister::Enable), true),
+            PEBS_DATA_CFG if is_adaptive(pmu) => (Register::Pebs(PebsRegister::Groups), true),
+            MISC_ENABLE if pmu.pebs.is_some() => (Register::Pebs(PebsRegister::MiscEnable), true),
             _ => return None,
         }
     };
@@ -145,12 +172,21 @@ pub fn read_msr(pmu: &Pmu, msr: u32) -> Option<Result<u64, Fault>> {
         Register::Counter(n) | Register::LegacyCounter(n) => pmu.counters.values[n],
         Register::Select(n) => pmu.selects[n],
         Register::Metrics => slots::read_metrics(&pmu.counters),
-        Register::Capabilities => FULL_WIDTH_WRITES | pmu.slots.map_or(0, |_| HAS_METRICS),
+        Register::Capabilities => {
+            let pebs = pmu.pebs.as_ref().map_or(0, Pebs::capabilities);
+            FULL_WIDTH_WRITES | pmu.slots.map_or(0, |_| HAS_METRICS) | pebs
+        }
         Register::FixedControl => pmu.fixed_control,
         Register::Status => pmu.counters.status,
         Register::Control => pmu.control,
         Register::StatusReset | Register::StatusSet => 0,
         Register::InUse => in_use(pmu),
+        Register::Pebs(register) => pmu.pebs.as_ref().map_or(0, |pebs| match register {
+            PebsRegister::Area => pebs.area,
+            PebsRegister::Enable => pebs.enable,
+            PebsRegister::Groups => pebs.groups,
+            PebsRegister::MiscEnable => pebs.misc_enable | NO_BRANCH_TRACE_STORE,
+        }),
     }))
 }
 
@@ -168,15 +204,21 @@ fn write(pmu: &mut Pmu, register: Register, value: u64, counts: &Counts) -> Resu
     let fixed = fixed_counters(pmu);
     let metrics = u64::from(pmu.slots.is_some()) << slots::FIRST_USE;
     let counters = ((1 << pmu.selects.len()) - 1) | ((1 << fixed) - 1) << FIRST_FIXED | metrics;
+    let if_adaptive = u64::from(is_adaptive(pmu));
     match register {
         Register::Counter(n) => pmu.counters.values[n] = within(value, largest)?,
         Register::LegacyCounter(n) => pmu.counters.values[n] = value as i32 as u64 & largest,
-        Register::Select(n) => pmu.selects[n] = within(value, u32::MAX.into())?,
+        Register::Select(n) => {
+            pmu.selects[n] = within(value, u64::from(u32::MAX) | (if_adaptive * SELECT_ADAPTIVE))?
+        }
         Register::Metrics => {
             slots::write_metrics(&mut pmu.counters, within(value, u32::MAX.into())?)
         }
         Register::FixedControl => {
-            pmu.fixed_control = within(value, (1 << (4 * fixed)) - 1)?;
+            pmu.fixed_control = within(
+                value,
+                ((1 << (4 * fixed)) - 1) | (if_adaptive * FIXED_ADAPTIVE),
+            )?;
         }
         Register::Control => pmu.control = within(value, counters)?,
         Register::StatusReset => pmu.counters.status &= !within(value, counters | OTHER_STATUS)?,
@@ -184,12 +226,45 @@ fn write(pmu: &mut Pmu, register: Register, value: u64, counts: &Counts) -> Resu
             pmu.counters.status |= within(value, counters | OTHER_STATUS)? & counters
         }
         Register::Capabilities | Register::Status | Register::InUse => return Err(Fault),
+        Register::Pebs(_) => {}
     }
+    write_pebs(pmu, register, value)?;
     if matches!(
         register,
         Register::Select(_) | Register::FixedControl | Register::Control
     ) {
         run_counters(pmu, counts);
+    }
+    Ok(())
+}
+
+/// What a write to any of the PMU's registers does to PEBS.
+fn write_pebs(pmu: &mut Pmu, register: Register, value: u64) -> Result<(), Fault> {
+    let Some(pebs) = &mut pmu.pebs else {
+        return Ok(());
+    };
+    match register {
+        Register::Pebs(PebsRegister::Area) => pebs.area = value,
+        Register::Pebs(PebsRegister::Groups) => pebs.groups = within(value, pebs::GROUPS)?,
+        Register::Pebs(PebsRegister::MiscEnable) => pebs.misc_enable = value,
+        Register::Pebs(PebsRegister::Enable) => {
+            let was_enabled = pebs.enable;
+            pebs.enable = within(value, pebs.capable | LATENCY_BITS)?;
+            pebs.disarm(!value);
+            pmu.counters.forget_activity(!was_enabled);
+        }
+        Register::Counter(number) | Register::LegacyCounter(number) => {
+            pebs.disarm(1 << number);
+            pmu.counters.forget_activity(1 << number);
+        }
+        Register::Select(_) | Register::FixedControl => {
+            let selects = pmu.selects.iter().enumerate();
+            let general = selects.map(|(n, select)| u64::from(select & SELECT_ADAPTIVE != 0) << n);
+            let fixed =
+                (0..4).map(|n| (pmu.fixed_control >> (32 + 4 * n) & 1) << (FIRST_FIXED + n));
+            pebs.adaptive = general.chain(fixed).sum();
+        }
+        _ => {}
     }
     Ok(())
 }

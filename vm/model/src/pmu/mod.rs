@@ -4,12 +4,15 @@ mod amd;
 mod counters;
 mod events;
 mod intel;
+pub mod pebs;
 mod slots;
 
 use crate::spec::Vendor;
 use crate::{Count, Counts, Fault, Spec};
+pub use counters::bits;
 use counters::{Counters, Setting};
 use events::Events;
+use pebs::Pebs;
 
 // Both vendors' event selectors have these.
 const SELECT_USER: u64 = 1 << 16;
@@ -29,6 +32,7 @@ const WITHOUT_MEMORY: [Count; 6] = [
 
 pub struct Pmu {
     pub counters: Counters,
+    pub pebs: Option<Pebs>,
     vendor: Vendor,
     version: u32,
     events: Events,
@@ -69,8 +73,10 @@ impl Pmu {
         } else {
             spec.general_counters.get()
         } as usize;
+        let fixed = intel::FIXED_EVENTS.len() + usize::from(spec.slots.is_some());
         Self {
             counters: Counters::new(spec.counter_bits.get() as u32),
+            pebs: (spec.pebs.as_ref()).map(|pebs| Pebs::new(pebs, general, fixed)),
             vendor: cpu.vendor,
             version: spec.version.get() as u32,
             events: Events::new(spec),
@@ -88,6 +94,19 @@ impl Pmu {
         self.selects.fill(0);
         self.fixed_control = 0;
         self.control = (1 << self.selects.len()) - 1;
+        self.pebs.iter_mut().for_each(Pebs::reset);
+    }
+
+    /// The counters that are to write a PEBS record of what has just run.
+    pub fn take_due_records(&mut self, counts: &Counts, is_single_instruction: bool) -> u64 {
+        self.counters.settle(counts);
+        let (counters, cycle) = (&mut self.counters, counts[Count::Cycles]);
+        (self.pebs.as_mut()).map_or(0, |it| it.take_due(counters, cycle, is_single_instruction))
+    }
+
+    pub fn signal_threshold(&mut self) {
+        self.counters.status |= intel::BUFFER_AT_THRESHOLD;
+        self.counters.interrupt_due = true;
     }
 
     /// By the selectors alone, as drivers turn the global control off and on all the time.

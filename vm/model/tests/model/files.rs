@@ -65,9 +65,11 @@ fn cpuid_describes_the_files_caches() {
 fn the_skylake_guest_has_the_figures_of_its_host() {
     let has_a_source = |line: &&str| line.contains("source = ") || line.starts_with('"');
     let figures = |file: &'static str| Vec::from_iter(file.lines().filter(has_a_source));
-    // KVM offers none.
+    // KVM offers no RAPL, and on this CPU no PEBS.
     let (without_rapl, _) = SKYLAKE.split_once("[energy]").unwrap();
-    let (host, mut guest) = (figures(without_rapl), figures(SKYLAKE_VM));
+    let (mut host, mut guest) = (figures(without_rapl), figures(SKYLAKE_VM));
+    let of_pebs = ["pebs_record", "format", "arming_cycles"];
+    host.retain(|line| !of_pebs.iter().any(|key| line.starts_with(key)));
     guest.retain(|line| !line.starts_with("exit"));
     let differ = host
         .iter()

@@ -6,6 +6,7 @@ mod caches;
 mod costs;
 mod energy;
 mod files;
+mod pebs;
 mod pipeline;
 mod pmu;
 mod predictor;

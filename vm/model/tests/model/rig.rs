@@ -41,6 +41,10 @@ impl Memory for Ram {
     fn read(&self, address: u64) -> u64 {
         self.words.get(&address).copied().unwrap_or(0)
     }
+
+    fn write(&mut self, address: u64, word: u64) {
+        self.words.insert(address, word);
+    }
 }
 
 impl Ram {

@@ -5,4 +5,5 @@ mod clock;
 mod control_registers;
 mod parallel;
 mod patching;
+mod pebs;
 mod perf;

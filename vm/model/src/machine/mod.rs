@@ -1,5 +1,7 @@
 //! The whole machine: what an emulator calls.
 
+mod precise;
+
 use crate::{
     Access, Branch, BranchKind, Cost, Count, Counts, Fault, Kind, LINE_BITS, Memory, PAGE_BITS,
     Spec, cpuid, energy,
@@ -69,6 +71,7 @@ struct Cpu {
     /// A counter has asked for the next interrupt.
     overflowed: bool,
     speculation: Speculation,
+    stretch: precise::Stretch,
 }
 
 pub struct Machine<M> {
@@ -96,6 +99,7 @@ impl<M: Memory> Machine<M> {
             pmu: Pmu::new(spec, threads_per_core > 1),
             overflowed: false,
             speculation: Speculation::default(),
+            stretch: precise::Stretch::default(),
         };
         Self {
             memory,
@@ -191,12 +195,10 @@ impl<M: Memory> Machine<M> {
 
     /// Counts an instruction that loads or stores, however many accesses it makes.
     #[inline]
-    pub fn retire_access(&mut self, cpu: usize, kind: Kind) {
-        self.cpus[cpu].counts[if kind == Kind::Store {
-            Count::Stores
-        } else {
-            Count::Loads
-        }] += 1;
+    pub fn retire_access(&mut self, cpu: usize, access: Access) {
+        let (cpu, stores) = (&mut self.cpus[cpu], access.kind == Kind::Store);
+        cpu.counts[if stores { Count::Stores } else { Count::Loads }] += 1;
+        cpu.stretch.addresses[usize::from(stores)] = access.address;
     }
 
     /// An access that the page tables allowed.
