@@ -25,6 +25,8 @@ enum Command {
     Sampling(cli::sampling::Args),
     /// Time mixes of jobs under the co-scheduler and without it, and write a report
     Cosched(cli::cosched::Args),
+    /// Time the checkpoint library, alone and under a Time Warp simulator, and write a report
+    Checkpoints(cli::checkpoints::Args),
     /// Plot what `wary record` wrote
     Plot(cli::plot::Args),
     /// Show saved results again
@@ -59,6 +61,7 @@ fn main() -> ExitCode {
         Command::Detect(args) => cli::detect::run(args).map(|()| ExitCode::SUCCESS),
         Command::Sampling(args) => cli::sampling::run(args).map(|()| ExitCode::SUCCESS),
         Command::Cosched(args) => cli::cosched::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Checkpoints(args) => cli::checkpoints::run(args).map(|()| ExitCode::SUCCESS),
         Command::Plot(args) => cli::plot::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Report(args) => cli::report::run(args).map(|()| ExitCode::SUCCESS),
         Command::Patches(args) => cli::patches::run(args).map(|()| ExitCode::SUCCESS),

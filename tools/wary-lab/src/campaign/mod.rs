@@ -1,4 +1,4 @@
-//! The one engine under `demo`, `bench`, `detect`, `sampling` and `cosched`.
+//! The one engine under `demo`, `bench` and every other campaign.
 //!
 //! It owns the keys, the lock, resuming, shards, progress and saving. An [`Experiment`] only says
 //! which boots to make and how to read one.

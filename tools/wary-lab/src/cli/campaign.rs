@@ -1,4 +1,4 @@
-//! What `demo`, `bench`, `detect`, `sampling` and `cosched` share.
+//! What the commands that run a campaign share.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -17,7 +17,7 @@ use super::source::Source;
 pub struct Campaign {
     /// [default: kvm where it opens and offers counters that the arms can use, else model]
     #[arg(long, value_parser = super::vm::machine_parser())]
-    machine: Option<Machine>,
+    pub machine: Option<Machine>,
     /// On the model, a file's stem in vm/cpus or a file of your own; on kvm, QEMU's -cpu
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,

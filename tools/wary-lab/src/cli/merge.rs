@@ -8,7 +8,7 @@ use super::show::{self, Detection, ForAnyResults, Shown};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Folders from `bench`, `detect`, `sampling` or `cosched`, or their JSON files. They are only read
+    /// Folders from any campaign but the demo, or their JSON files. They are only read
     #[arg(required = true, value_name = "RESULTS")]
     parts: Vec<PathBuf>,
     /// Where the whole goes. Results of another campaign there are moved to a subfolder

@@ -3,6 +3,7 @@
 pub mod bench;
 pub mod build;
 mod campaign;
+pub mod checkpoints;
 pub mod clean;
 pub mod compare;
 pub mod cosched;

@@ -11,7 +11,7 @@ use super::show::{self, Detection, ForAnyResults, Shown};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The demo's results, or a folder from `bench`, `detect`, `sampling` or `cosched`, whose page and plots are redrawn
+    /// The demo's results, or a folder from any other campaign, whose page and plots are redrawn
     results: PathBuf,
     /// Write the results, the page and the plots here instead; earlier ones are moved to a subfolder
     #[arg(long, value_name = "DIR")]

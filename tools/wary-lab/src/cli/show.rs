@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use wary_lab::campaign::{Folder, Results};
 use wary_lab::experiments::detect::Trace;
-use wary_lab::experiments::{bench, cosched, demo, detect, sampling};
+use wary_lab::experiments::{bench, checkpoints, cosched, demo, detect, sampling};
 use wary_lab::report;
 use wary_lab::statistics::detection::Study;
 
@@ -83,6 +83,17 @@ impl Shown for cosched::Results {
     }
 }
 
+impl Shown for checkpoints::Results {
+    fn drawn() -> Vec<String> {
+        report::checkpoints::files()
+    }
+
+    fn view(&self, _: &Path, _: Option<&Study>) -> Result<View> {
+        let files = report::checkpoints::render(self)?;
+        Ok(View::new(report::checkpoints::table(self), files))
+    }
+}
+
 /// The option that adds a run of `detect` to the page of `bench`.
 #[derive(clap::Args)]
 pub struct Detection {
@@ -116,6 +127,9 @@ pub trait ForAnyResults {
         (holds(bench::Results::FILE).then(|| self.run::<bench::Results>()))
             .or_else(|| holds(sampling::Results::FILE).then(|| self.run::<sampling::Results>()))
             .or_else(|| holds(cosched::Results::FILE).then(|| self.run::<cosched::Results>()))
+            .or_else(|| {
+                holds(checkpoints::Results::FILE).then(|| self.run::<checkpoints::Results>())
+            })
             .or_else(|| holds(detect::Results::FILE).then(|| self.run::<detect::Results>()))
     }
 }

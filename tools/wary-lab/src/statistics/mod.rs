@@ -1,5 +1,6 @@
 //! From raw samples to the figures that tables and plots show. It does not know how they are shown.
 
+pub mod checkpoints;
 pub mod compare;
 mod confusion;
 pub mod cosched;

@@ -54,6 +54,8 @@ fn each_kept_plot_is_what_the_raw_results_give() -> Result<()> {
         "report detection",
         "report sampling",
         "report cosched",
+        "report checkpoints",
+        "report pebs",
         "compare full --baseline off --arm stock --arm wary --plot full/stock-and-wary.svg",
     ] {
         succeeds(&mut sandbox.lab(command));

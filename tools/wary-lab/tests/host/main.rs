@@ -3,6 +3,7 @@
 mod arms;
 mod bench;
 mod build;
+mod checkpoints;
 mod clean;
 mod compare;
 mod detect;

@@ -13,7 +13,14 @@ use crate::host::{files, process};
 use crate::{Error, Result};
 
 /// Each package has a program of its own name.
-pub const FOR_GUESTS: [&str; 4] = ["wary", "wary-load", "wary-counts", "wary-readers"];
+pub const FOR_GUESTS: [&str; 6] = [
+    "wary",
+    "wary-load",
+    "wary-counts",
+    "wary-readers",
+    "wary-checkpoints",
+    "wary-timewarp",
+];
 
 /// Where the lab's Debian package has them ready, from the folder above its `bin`.
 const PREBUILT: &str = "lib/wary-lab";

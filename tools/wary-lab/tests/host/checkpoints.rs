@@ -1,0 +1,48 @@
+//! `checkpoints`, on this machine and a suite of its own.
+
+use anyhow::Result;
+use wary_lab::campaign::Results as _;
+use wary_lab::experiments::checkpoints::{Model, Results};
+use wary_lab::statistics::checkpoints::{Cell, efficiency, simulations};
+
+use crate::WithLab;
+use crate::sandbox::{Sandbox, succeeds};
+
+const SUITE: &str = "format = 1
+machine = 'host'
+speed = { sizes = [{ kb = 16, runs = 1 }], writes = [3] }
+simulation = { threads = 2, runs = 2, trackers = ['compare'], phold = { until = 20, written_kb = [3] } }";
+
+#[test]
+fn every_method_is_timed_and_a_second_run_resumes() -> Result<()> {
+    let sandbox = Sandbox::empty();
+    sandbox.write("suite.toml", SUITE);
+    let mut command = sandbox.lab("checkpoints suite.toml --out out");
+    command.env("WARY_CACHE", wary_tests::lab().cache().root());
+    let table = succeeds(&mut command);
+    assert!(
+        table.contains("16 KB, 3") && table.contains("PHOLD 3 KB, compare"),
+        "{table}"
+    );
+
+    let results = &Results::read(&sandbox.path("out"))?;
+    let cell = Cell {
+        results,
+        kb: 16,
+        writes: 3,
+    };
+    for method in ["copy", "mprotect", "default", "full", "compare", "marked"] {
+        assert!(
+            cell.time(method, |it| it.restore_us) > Some(0.0),
+            "{method}"
+        );
+    }
+    let runs = simulations(results, Model::Phold(3), "compare");
+    assert!(
+        runs[0].committed != runs[1].committed,
+        "each run has its own seed"
+    );
+    assert!(runs.iter().all(|run| efficiency(run) <= Some(100.0)));
+    assert_eq!(succeeds(&mut command), table);
+    Ok(())
+}
