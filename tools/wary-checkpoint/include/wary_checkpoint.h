@@ -31,7 +31,7 @@ typedef struct wary_region wary_region;
  */
 wary_region *wary_region_new(size_t bytes, const char *tracker);
 
-/* A block of zeros, aligned to 16 bytes. Returns NULL and sets errno to ENOMEM if none fits. */
+/* A block of zeros, aligned to 16 bytes. Returns NULL and sets errno to ENOMEM if it cannot. */
 void *wary_region_alloc(wary_region *, size_t bytes);
 
 /* Ignores NULL. For any other pointer that is not an allocated block, only sets errno. */

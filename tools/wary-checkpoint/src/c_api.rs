@@ -18,6 +18,11 @@ fn errno(error: Error) -> Errno {
         Error::Unavailable { cause, .. } => match cause.raw_os_error().map(Errno::from_raw) {
             Some(errno @ (Errno::EACCES | Errno::EPERM | Errno::EMFILE | Errno::ENOMEM)) => errno,
             _ if cause.kind() == std::io::ErrorKind::ResourceBusy => Errno::EBUSY,
+            _ if cause.raw_os_error().is_none()
+                && cause.kind() == std::io::ErrorKind::InvalidInput =>
+            {
+                Errno::EINVAL
+            }
             _ => Errno::EOPNOTSUPP,
         },
     }
@@ -25,6 +30,15 @@ fn errno(error: Error) -> Errno {
 
 fn with<T, U>(it: Option<&mut T>, work: impl FnOnce(&mut T) -> Result<U>) -> Result<U, Errno> {
     work(it.ok_or(Errno::EINVAL)?).map_err(errno)
+}
+
+/// `Box::new` would abort if there were no memory.
+fn boxed<T>(made: Result<T>) -> Result<Box<T>, Errno> {
+    let (made, mut room) = (made.map_err(errno)?, Vec::new());
+    room.try_reserve_exact(1).or(Err(Errno::ENOMEM))?;
+    room.push(made);
+    // SAFETY: a slice of one has the layout of its item.
+    Ok(unsafe { Box::from_raw(Box::into_raw(room.into_boxed_slice()).cast()) })
 }
 
 fn status(result: Result<(), Errno>) -> c_int {
@@ -46,7 +60,7 @@ unsafe extern "C" fn wary_region_new(bytes: usize, tracker: *const c_char) -> Op
         let name = unsafe { CStr::from_ptr(tracker) }.to_string_lossy();
         name.parse().or(Err(Errno::EINVAL))
     };
-    or_null(tracker.and_then(|tracker| Region::new(bytes, tracker).map_err(errno))).map(Box::new)
+    or_null(tracker.and_then(|tracker| boxed(Region::new(bytes, tracker))))
 }
 
 #[unsafe(no_mangle)]
@@ -103,7 +117,7 @@ extern "C" fn wary_region_set_tracing(region: Option<&mut Region>, on: c_int) {
 
 #[unsafe(no_mangle)]
 extern "C" fn wary_tracer_new(period: u64) -> Option<Box<Tracer>> {
-    or_null(Tracer::new(period).map_err(errno)).map(Box::new)
+    or_null(boxed(Tracer::new(period)))
 }
 
 #[unsafe(no_mangle)]
@@ -120,11 +134,14 @@ extern "C" fn wary_tracer_take(
     context: *mut c_void,
 ) -> c_int {
     let is_complete = with(tracer, |tracer| {
+        // Or the callback's own stores would be traced.
+        let was_on = tracer.is_on();
+        tracer.set_on(false)?;
         let trace = tracer.take()?;
         for &Store { address, size, .. } in &trace.stores {
             each.inspect(|each| each(context, address, size.unwrap_or(0)));
         }
-        Ok(trace.is_complete())
+        tracer.set_on(was_on).and(Ok(trace.is_complete()))
     });
     is_complete.map_or_else(|errno| -(errno as c_int), c_int::from)
 }

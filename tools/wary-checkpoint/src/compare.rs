@@ -26,7 +26,7 @@ impl Pair<'_> {
     /// Adds what differs in these pages to `dirty`, and returns how many of the pages do.
     #[inline]
     pub fn compare(self, pages: Range<usize>, dirty: &mut ChunkSet) -> usize {
-        static BEST: LazyLock<Search> = LazyLock::new(|| available()[0]);
+        static BEST: LazyLock<Search> = LazyLock::new(|| available().next().unwrap_or(portable));
         // SAFETY: the CPU has its instructions.
         unsafe { BEST(self, pages, dirty) }
     }
@@ -37,20 +37,18 @@ impl Pair<'_> {
 }
 
 /// The best first.
-fn available() -> Vec<Search> {
-    let mut searches: Vec<Search> = Vec::new();
+fn available() -> impl Iterator<Item = Search> {
     #[cfg(target_arch = "x86_64")]
-    {
-        let has_popcnt = is_x86_feature_detected!("popcnt");
-        if has_popcnt && is_x86_feature_detected!("avx512f") {
-            searches.push(x86::avx512);
-        }
-        if has_popcnt && is_x86_feature_detected!("avx2") {
-            searches.push(x86::avx2);
-        }
-    }
-    searches.push(portable);
-    searches
+    let vectors: [(bool, Search); 2] = [
+        (is_x86_feature_detected!("avx512f"), x86::avx512),
+        (is_x86_feature_detected!("avx2"), x86::avx2),
+    ];
+    #[cfg(target_arch = "x86_64")]
+    let vectors =
+        vectors.map(|(has, it)| (has && is_x86_feature_detected!("popcnt")).then_some(it));
+    #[cfg(not(target_arch = "x86_64"))]
+    let vectors: [Option<Search>; 0] = [];
+    vectors.into_iter().flatten().chain([portable as Search])
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::slice;
 
 use bytemuck::{Pod, Zeroable};
-use memmap2::{Advice, MmapMut};
+use memmap2::{Advice, MmapMut, MmapOptions, RemapOptions};
 
 use crate::{Error, Result};
 
@@ -23,8 +23,20 @@ pub struct Zeroed<T>(MmapMut, PhantomData<T>);
 
 impl<T: Pod> Zeroed<T> {
     pub fn new(length: usize) -> Result<Self> {
-        let map = MmapMut::map_anon(length * size_of::<T>()).or(Err(Error::OutOfMemory))?;
-        Ok(Self(map, PhantomData))
+        // Reserved, a large region's mappings could add up to more than a fork is allowed.
+        let map = MmapOptions::new()
+            .len(length * size_of::<T>())
+            .no_reserve_swap()
+            .map_anon();
+        Ok(Self(map.or(Err(Error::OutOfMemory))?, PhantomData))
+    }
+
+    /// It may move.
+    pub fn grow(&mut self, length: usize) -> Result<()> {
+        let bytes = self.0.len().max(length * size_of::<T>());
+        // SAFETY: the mapping is anonymous, so what it gains is zeros.
+        unsafe { self.0.remap(bytes, RemapOptions::new().may_move(true)) }
+            .or(Err(Error::OutOfMemory))
     }
 
     /// For what is about to be written whole. It is only a hint.

@@ -53,10 +53,11 @@ impl Region {
         }
         let capacity = whole_batches(bytes + heap::OVERHEAD);
         let memory = Image::new(capacity)?;
+        let extent = whole_batches(heap::OVERHEAD);
         Ok(Self {
-            extent: whole_batches(heap::OVERHEAD),
+            extent,
             dirty: ChunkSet::new(capacity)?,
-            chain: Chain::new(capacity, tracker.compares())?,
+            chain: Chain::new(extent, tracker.compares())?,
             watcher: Watcher::new(tracker, &memory)?,
             memory,
         })
@@ -69,14 +70,30 @@ impl Region {
 
     /// A block of zeros, aligned to 16 bytes. The same calls from the same state give the same block.
     pub fn alloc(&mut self, bytes: usize) -> Result<Block> {
+        // It may come from the top, after a header and before some slack.
+        let (top, capacity) = (self.heap().used_bytes(), self.memory.len());
+        if bytes <= capacity * CHUNK - top {
+            (self.chain).reserve(whole_batches(top + bytes + CHUNK).min(capacity), capacity)?;
+        }
         let mut heap = self.heap();
         let (block, used) = (heap.alloc(bytes)?, heap.used_bytes());
         let Range { start, end } = heap::find(&self.memory, block)?;
         let untouched = (self.extent * CHUNK).clamp(start, end);
         self.extent = self.extent.max(whole_batches(used));
-        self.write(start..untouched).fill(0);
+        self.clear(start..untouched);
         self.watcher.allocated(untouched..end);
         Ok(block)
+    }
+
+    /// Pages that were never written still take no memory afterwards.
+    fn clear(&mut self, bytes: Range<usize>) {
+        static ZEROS: [u8; 4096] = [0; _];
+        for start in bytes.clone().step_by(ZEROS.len()) {
+            let piece = start..bytes.end.min(start + ZEROS.len());
+            if !ZEROS.starts_with(&self.contents()[piece.clone()]) {
+                self.write(piece).fill(0);
+            }
+        }
     }
 
     pub fn free(&mut self, block: Block) -> Result<()> {

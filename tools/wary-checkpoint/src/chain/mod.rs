@@ -70,6 +70,7 @@ pub struct Chain {
     /// Then the latest log is full, and serves in the shadow's place.
     shadow_is_stale: bool,
     latest_was_whole: bool,
+    /// The chunks that every image has.
     capacity: usize,
     last_id: Id,
     spares: Spares,
@@ -94,6 +95,27 @@ impl Chain {
             last_id: BEGINNING,
             spares: Spares::default(),
         })
+    }
+
+    /// Makes room in every image for an extent of `chunks`, of at most `most`.
+    pub fn reserve(&mut self, chunks: usize, most: usize) -> Result<()> {
+        if chunks <= self.capacity {
+            return Ok(());
+        }
+        let capacity = chunks.max(2 * self.capacity).min(most);
+        self.spares = Spares::default();
+        let logged = self
+            .logs
+            .iter_mut()
+            .filter_map(|log| match &mut log.content {
+                Content::Full(image) => Some(image),
+                Content::Incremental(_) => None,
+            });
+        logged
+            .chain(&mut self.shadow)
+            .try_for_each(|image| image.grow(capacity))?;
+        self.capacity = capacity;
+        Ok(())
     }
 
     #[inline]

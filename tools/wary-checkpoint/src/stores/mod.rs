@@ -63,6 +63,7 @@ pub struct Tracer {
     counter: Counter,
     drain: ManuallyDrop<Drain>,
     witness: ForkWitness,
+    decoding: iced_x86::InstructionInfoFactory,
     is_on: bool,
     counted: u64,
     time_missed: Duration,
@@ -110,6 +111,7 @@ impl Tracer {
             counter,
             drain: ManuallyDrop::new(drain),
             witness,
+            decoding: size::prepare(),
             is_on: false,
             counted: 0,
             time_missed: Duration::ZERO,
@@ -123,6 +125,10 @@ impl Tracer {
             Some(0) => Err(Error::lacks(NEEDS_PEBS)(ErrorKind::Unsupported)),
             None => Err(Error::lacks(NEEDS_COUNTERS)(ErrorKind::ResourceBusy)),
         }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on
     }
 
     /// Whether this is a forked child, in which the parent's tracer does not work.
@@ -164,7 +170,7 @@ impl Tracer {
         let was_counting = time_missed == std::mem::replace(&mut self.time_missed, time_missed);
         let counted = read.count() - std::mem::replace(&mut self.counted, read.count());
         let mut stores = self.drain.take();
-        size::fill_in(&mut stores);
+        size::fill_in(&mut stores, &mut self.decoding);
         if was_on {
             self.set_on(true)?;
         }

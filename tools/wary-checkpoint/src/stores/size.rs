@@ -10,15 +10,22 @@ use super::Store;
 
 const LONGEST_INSTRUCTION: usize = 15;
 
-pub fn fill_in(stores: &mut [Store]) {
+/// It has the decoder build its tables, so that nothing later needs memory.
+pub fn prepare() -> InstructionInfoFactory {
+    const PUSH: u8 = 0x50;
+    let mut factory = InstructionInfoFactory::new();
+    size_of_store(&[PUSH], &mut factory);
+    factory
+}
+
+pub fn fill_in(stores: &mut [Store], factory: &mut InstructionInfoFactory) {
     // Only for this trace, since a program may write new code over old.
     let mut known = [(0, None); 251];
-    let mut factory = InstructionInfoFactory::new();
     for store in stores {
         let (instruction, size) = &mut known[store.instruction % 251];
         if *instruction != store.instruction {
             *instruction = store.instruction;
-            *size = size_at(store.instruction, &mut factory);
+            *size = size_at(store.instruction, factory);
         }
         store.size = *size;
     }

@@ -25,11 +25,13 @@ const DENSE_IN_A_SHORT_CHAIN: usize = 512;
 /// A blind run on a large region ends at once if none of this many pages has changed.
 const PROBES: usize = 16;
 const LONGEST_BLIND_RUN: u32 = 31;
+/// Here each copy that was not needed stays in memory.
+const LONGEST_BLIND_RUN_IN_A_LONG_CHAIN: u32 = 3;
 const LONGEST_WAIT: u32 = 256;
 
 #[derive(Default)]
 pub struct Automatic {
-    /// `None` if the region is small, or the kernel refuses.
+    /// `None` if the region is small, the kernel refuses, or descriptors are scarce.
     pages: Option<Pages>,
     /// What the last comparison of everything found.
     changed_chunks: usize,
@@ -48,8 +50,9 @@ pub struct Automatic {
 impl Automatic {
     pub fn new(region: &[Chunk]) -> Self {
         let is_large = region.len() / PAGE_CHUNKS >= FEWEST_PAGES;
+        let pages = is_large.then(|| Pages::new(region).ok());
         Self {
-            pages: is_large.then(|| Pages::new(region).ok()).flatten(),
+            pages: pages.flatten().filter(Pages::leaves_descriptors),
             ..Self::default()
         }
     }
@@ -68,6 +71,9 @@ impl Automatic {
             DENSE
         };
         let is_dense = |chunks: usize| chunks * dense >= pair.live.len();
+        if !chain_is_short {
+            self.blind = self.blind.min(LONGEST_BLIND_RUN_IN_A_LONG_CHAIN);
+        }
         if self.blind != 0 && is_dense(self.changed_chunks) {
             self.blind -= 1;
             self.has_paused = true;

@@ -4,6 +4,9 @@
 //! enough of those comparisons have found nothing.
 
 use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::protection::Protection;
 use crate::Result;
@@ -47,6 +50,12 @@ impl Pages {
         })
     }
 
+    /// Whether the program still has half of those that it may open.
+    pub fn leaves_descriptors(&self) -> bool {
+        let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+        (self.protection.as_ref()).is_some_and(|it| (it.pins.0.as_raw_fd() as u64) < limit / 2)
+    }
+
     fn protection(&mut self) -> Option<&Protection> {
         if let Some(parents) = (self.protection).take_if(|it| it.witness.is_in_a_child()) {
             self.protection = Protection::new(parents.region.clone()).ok();
@@ -58,6 +67,7 @@ impl Pages {
     pub fn allocated(&mut self, bytes: Range<usize>) {
         if bytes.len() >= PATIENCE * PAGE
             && let Some(protection) = self.protection()
+            && !protection.pins.may_exist(&mut 0)
         {
             // If it fails, those pages only count as written.
             let _ = protection.scan(protection.inside(bytes), true, drop);

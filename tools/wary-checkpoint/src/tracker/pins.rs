@@ -3,9 +3,14 @@
 //! The kernel and devices write to those without a fault. Pinning a page counts as a write, so it
 //! stays in view for as long as nothing is protected again.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+
+use nix::dir::Dir;
+use nix::fcntl::OFlag;
+use nix::libc;
+use nix::sys::stat::Mode;
 
 const CAP_IPC_LOCK: u64 = 1 << 14;
 
@@ -34,13 +39,20 @@ impl Pins {
     }
 }
 
+/// It must not abort when memory has run out, as `std::fs` would.
 fn has_a_ring(descriptors: &mut usize) -> bool {
-    let Ok(entries) = fs::read_dir("/proc/self/fd") else {
+    let flags = OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    let Ok(mut folder) = Dir::open(c"/proc/self/fd", flags, Mode::empty()) else {
         return true;
     };
+    let (base, mut target) = (folder.as_raw_fd(), [0_u8; 32]);
     *descriptors = 0;
-    let targets = entries
-        .flatten()
-        .filter_map(|entry| fs::read_link(entry.path()).ok());
-    (targets.inspect(|_| *descriptors += 1)).any(|it| it == Path::new("anon_inode:[io_uring]"))
+    folder.iter().flatten().any(|entry| {
+        *descriptors += 1;
+        let name = entry.file_name().as_ptr();
+        // SAFETY: the name is a C string, and the buffer is that long.
+        let length =
+            unsafe { libc::readlinkat(base, name, target.as_mut_ptr().cast(), target.len()) };
+        target.get(..length as usize) == Some(b"anon_inode:[io_uring]")
+    })
 }

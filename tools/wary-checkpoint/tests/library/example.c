@@ -74,6 +74,7 @@ int main(void)
 	trace();
 
 	assert(!wary_region_new(100, "soft-dirty") && errno == EINVAL);
+	assert(!wary_tracer_new(0) && errno == EINVAL);
 	assert(!wary_region_new(0, NULL) && errno == EINVAL);
 	assert(wary_checkpoint(NULL) == -EINVAL && !wary_region_alloc(NULL, 1));
 	wary_region_free(NULL, NULL);

@@ -79,3 +79,35 @@ fn what_is_never_written_takes_nothing() {
         });
     }
 }
+
+#[test]
+fn a_region_that_is_mostly_unused_has_small_logs_and_reuse_writes_nothing() {
+    for tracker in trackers() {
+        in_a_child(|| {
+            let mut region = Region::new(1024 * MB, tracker).unwrap();
+            let block = region.alloc(1000).unwrap();
+            let [mapped, resident] = ["VmSize", "RssAnon"].map(process_bytes);
+            for value in 0..200 {
+                region.bytes_mut(block).unwrap().fill(value);
+                region.checkpoint().unwrap();
+            }
+            assert!(process_bytes("VmSize") - mapped < 8 * MB, "{tracker}");
+            for _ in 0..2 {
+                let large = region.alloc(64 * MB).unwrap();
+                region.free(large).unwrap();
+            }
+            assert!(process_bytes("RssAnon") - resident < 16 * MB, "{tracker}");
+        });
+    }
+}
+
+#[test]
+fn the_default_leaves_the_program_half_of_its_descriptors() {
+    in_a_child(|| {
+        nix::sys::resource::setrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE, 200, 200)
+            .unwrap();
+        let regions = Vec::from_iter((0..100).map(|_| Region::new(MB, Tracker::Default).unwrap()));
+        let files = Vec::from_iter((0..90).map(|_| std::fs::File::open("/dev/null")));
+        assert!(files.iter().all(Result::is_ok) && regions.len() == 100);
+    });
+}
