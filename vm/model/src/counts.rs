@@ -103,6 +103,10 @@ counts! {
     PebsRecords "pebs_records",
     /// Records that were due while the buffer was full or not mapped.
     PebsDropped "pebs_dropped",
+    Calls "calls",
+    /// Jumps and calls, but not returns.
+    IndirectBranches "indirect_branches",
+    FarBranches "far_branches",
 }
 
 /// A value for each [`Count`].

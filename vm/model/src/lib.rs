@@ -5,6 +5,7 @@
 //! It must not know QEMU's interfaces or wary, and it opens no file and reads no clock:
 //! its answers depend only on the CPU's description, the seed and what ran.
 
+mod branch_monitor;
 mod cache;
 mod channel;
 mod costs;

@@ -239,7 +239,7 @@ pub struct Pmu {
     pub general_counters: Figure,
     /// Of each thread, when cores have more than one.
     pub general_counters_with_smt: Figure,
-    /// Events that are neither architectural nor the pipeline's count only on this many, from counter 0.
+    /// Events that are not architectural, the pipeline's or of branches count only on this many, from counter 0.
     pub counters_for_any_event: Figure,
     pub counter_bits: Figure,
     /// The core's width, if it has the fixed counter of slots and PERF_METRICS.
@@ -247,6 +247,9 @@ pub struct Pmu {
     pub events: Events,
     pub pipeline: Option<Pipeline>,
     pub pebs: Option<Pebs>,
+    /// Whether it has Cannon Lake's registers for that.
+    #[serde(default)]
+    pub branch_monitoring: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]

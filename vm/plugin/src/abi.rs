@@ -78,7 +78,7 @@ impl Flags {
         (self.0 >> Self::SIZE_SHIFT).into()
     }
 
-    /// The near branch that ends the block at `start`.
+    /// The branch that ends the block at `start`.
     pub fn branch(self, start: u64) -> Option<Branch> {
         let kind = match self.0 >> Self::BRANCH_SHIFT & 0xF {
             1 => BranchKind::Conditional,
@@ -87,6 +87,7 @@ impl Flags {
             4 => BranchKind::IndirectJump,
             5 => BranchKind::IndirectCall,
             6 => BranchKind::Return,
+            7 => BranchKind::Far,
             _ => return None,
         };
         let next = start.wrapping_add(self.bytes());

@@ -4,7 +4,9 @@ mod precise;
 
 use crate::{
     Access, Branch, BranchKind, Cost, Count, Counts, Fault, Kind, LINE_BITS, Memory, PAGE_BITS,
-    Spec, cpuid, energy,
+    Spec,
+    branch_monitor::BranchMonitor,
+    cpuid, energy,
     hierarchy::Hierarchy,
     mmu::Mmu,
     pipeline::State,
@@ -68,6 +70,7 @@ struct Cpu {
     cycles_reported: u64,
     mmu: Mmu,
     pmu: Pmu,
+    branch_monitor: Option<BranchMonitor>,
     /// A counter has asked for the next interrupt.
     overflowed: bool,
     speculation: Speculation,
@@ -97,6 +100,7 @@ impl<M: Memory> Machine<M> {
             cycles_reported: 0,
             mmu: Mmu::new(spec),
             pmu: Pmu::new(spec, threads_per_core > 1),
+            branch_monitor: spec.pmu.branch_monitoring.then(BranchMonitor::default),
             overflowed: false,
             speculation: Speculation::default(),
             stretch: precise::Stretch::default(),
@@ -145,6 +149,9 @@ impl<M: Memory> Machine<M> {
         counts[Count::Instructions] += instructions;
         counts[in_mode] += instructions;
         counts[Count::Branches] += branches;
+        if let Some(monitor) = self.cpus[cpu].monitoring() {
+            monitor.retire(instructions);
+        }
     }
 
     /// Tells the time to a CPU that may have been halted.
@@ -171,25 +178,34 @@ impl<M: Memory> Machine<M> {
     #[inline]
     pub fn take_interrupt(&mut self, cpu: usize) -> bool {
         let cpu = &mut self.cpus[cpu];
-        let due = cpu.pmu.counters.take_interrupt(&cpu.counts);
+        let tripped =
+            (cpu.branch_monitor.as_mut()).is_some_and(|it| std::mem::take(&mut it.interrupt_due));
+        let due = cpu.pmu.counters.take_interrupt(&cpu.counts) | tripped;
         cpu.overflowed |= due;
         due
     }
 
-    /// A near branch has gone to `target`.
+    /// A branch has gone to `target`.
     #[inline]
     pub fn branch(&mut self, cpu: usize, branch: Branch, target: u64) {
-        let counts = &mut self.cpus[cpu].counts;
-        counts[Count::Returns] += u64::from(branch.kind == BranchKind::Return);
-        if let Some(predictor) = &mut self.predictor
-            && !predictor.foresaw(cpu, branch, target)
-        {
-            counts[match branch.kind {
-                BranchKind::Conditional => Count::DirectionMisses,
-                BranchKind::Return => Count::ReturnMisses,
+        use BranchKind::*;
+        let (counts, kind) = (&mut self.cpus[cpu].counts, branch.kind);
+        counts[Count::Returns] += u64::from(kind == Return);
+        counts[Count::Calls] += u64::from(matches!(kind, Call | IndirectCall));
+        counts[Count::IndirectBranches] += u64::from(matches!(kind, IndirectJump | IndirectCall));
+        counts[Count::FarBranches] += u64::from(kind == Far);
+        let was_missed =
+            (self.predictor.as_mut()).is_some_and(|it| !it.foresaw(cpu, branch, target));
+        if was_missed {
+            counts[match kind {
+                Conditional => Count::DirectionMisses,
+                Return => Count::ReturnMisses,
                 _ => Count::TargetMisses,
             }] += 1;
             self.spend(cpu, Cost::Mispredict, 1);
+        }
+        if let Some(monitor) = self.cpus[cpu].monitoring() {
+            monitor.branch(kind, was_missed);
         }
     }
 
@@ -268,6 +284,7 @@ impl<M: Memory> Machine<M> {
             mmu,
             pmu,
             counts,
+            branch_monitor,
             ..
         } = &mut self.cpus[cpu];
         match operation {
@@ -286,7 +303,12 @@ impl<M: Memory> Machine<M> {
                 mmu.page_fault(&self.memory, access, counts, walker);
             }
             Interrupt | Exception => pmu.counters.set_user_mode(false, counts),
-            Reset => pmu.reset(),
+            Reset => {
+                pmu.reset();
+                branch_monitor
+                    .iter_mut()
+                    .for_each(|it| *it = BranchMonitor::default());
+            }
             _ => {}
         }
 
@@ -367,6 +389,10 @@ impl<M: Memory> Machine<M> {
     /// Charges any read. `None` if the register is the emulator's.
     pub fn read_msr(&mut self, cpu: usize, msr: u32) -> Option<Result<u64, Fault>> {
         self.spend(cpu, Cost::MsrRead, 1);
+        let monitor = self.cpus[cpu].branch_monitor.as_ref();
+        if let Some(value) = monitor.and_then(|monitor| monitor.read_msr(msr)) {
+            return Some(Ok(value));
+        }
         let all = self.cpus.iter().map(|cpu| &cpu.counts);
         let rapl = self.spec.energy.as_ref();
         if let Some(value) = rapl.and_then(|rapl| energy::read_msr(rapl, msr, all)) {
@@ -418,12 +444,25 @@ impl<M: Memory> Machine<M> {
             None => pmu
                 .write_msr(msr, value, counts)
                 .inspect(|_| self.exit(cpu, 1))
+                .or_else(|| {
+                    self.cpus[cpu]
+                        .branch_monitor
+                        .as_mut()?
+                        .write_msr(msr, value)
+                })
                 .or_else(|| self.spec.energy.as_ref().and(energy::write_msr(msr))),
         }
     }
 }
 
 impl Cpu {
+    /// The branch monitor, if it is counting now.
+    #[inline]
+    fn monitoring(&mut self) -> Option<&mut BranchMonitor> {
+        (self.branch_monitor.as_mut())
+            .filter(|it| it.is_counting() && self.pmu.counters.in_user_mode())
+    }
+
     fn answer(&mut self, request: u32) -> Option<u64> {
         match request {
             query::START => Some(0),

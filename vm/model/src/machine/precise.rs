@@ -2,7 +2,7 @@
 //!
 //! Both are reached through the page tables in use, which under PTI are the user's.
 
-use super::Machine;
+use super::{Cpu, Machine};
 use crate::pmu::pebs::{self, Registers, Sample};
 use crate::{Access, Cost, Count, Kind, LINE_BITS, Memory};
 
@@ -18,11 +18,19 @@ pub struct Stretch {
 
 impl<M: Memory> Machine<M> {
     /// The CPU is between two instructions, and the next is at `pc`. Returns whether the emulator
-    /// should call this after every instruction, since a record is near.
+    /// should call this after every instruction, since a record or a trip is near.
     #[inline]
     pub fn boundary(&mut self, cpu: usize, pc: u64, registers: impl FnOnce() -> Registers) -> bool {
-        let pebs = self.cpus[cpu].pmu.pebs.as_ref();
-        pebs.is_some_and(|pebs| pebs.precise() != 0) && self.sample(cpu, pc, registers)
+        let Cpu {
+            pmu,
+            branch_monitor,
+            ..
+        } = &self.cpus[cpu];
+        let may_trip = branch_monitor
+            .as_ref()
+            .is_some_and(|it| it.needs_each_instruction());
+        let is_precise = pmu.pebs.as_ref().is_some_and(|pebs| pebs.precise() != 0);
+        (is_precise && self.sample(cpu, pc, registers)) || may_trip
     }
 
     #[inline(never)]

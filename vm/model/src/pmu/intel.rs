@@ -42,6 +42,8 @@ const OTHER_STATUS: u64 = 1 << 55 | 0x3F << 58;
 pub const FIXED_EVENTS: [Count; 3] = [Count::Instructions, Count::Cycles, Count::Cycles];
 /// In the order of CPUID's bits.
 const ARCHITECTURAL_EVENTS: [u16; 7] = [0x003C, 0x00C0, 0x013C, 0x4F2E, 0x412E, 0x00C4, 0x00C5];
+/// With any mask, these fit every counter.
+const BRANCH_EVENTS: [u8; 2] = [0xC4, 0xC5];
 
 #[derive(Clone, Copy)]
 enum Register {
@@ -101,7 +103,8 @@ fn run_counters(pmu: &mut Pmu, counts: &Counts) {
     let general = selects.filter(|&(number, select)| {
         let fits = number < pmu.counters_for_any_event
             || ARCHITECTURAL_EVENTS.contains(&(select as u16))
-            || pmu.events.is_of_the_pipeline(select as u16);
+            || pmu.events.is_of_the_pipeline(select as u16)
+            || BRANCH_EVENTS.contains(&(select as u8));
         fits && is_on(number)
     });
     let general = general.filter_map(|(number, select)| setting(&pmu.events, number, select));

@@ -16,9 +16,10 @@ pub enum BranchKind {
     IndirectJump,
     IndirectCall,
     Return,
+    /// Also a system call, or a return from one. It is not predicted, and has its own cost.
+    Far,
 }
 
-/// A near branch.
 #[derive(Clone, Copy, Debug)]
 pub struct Branch {
     pub kind: BranchKind,
@@ -90,6 +91,7 @@ impl Predictor {
         let core = &mut self.cores[thread.core];
         let taken = kind != Conditional || target != next;
         let right = match kind {
+            Far => return true,
             Jump | Call => true,
             Conditional => core.directions.foresaw(next, thread.history, taken.into()),
             IndirectJump | IndirectCall => {

@@ -2,6 +2,7 @@
 
 mod amd;
 mod bandwidth;
+mod branch_monitor;
 mod caches;
 mod costs;
 mod energy;
