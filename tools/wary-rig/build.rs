@@ -13,6 +13,7 @@ const CARRIED: &[&str] = &[
     "Cargo.toml",
     "LICENSE",
     "bench/arms.toml",
+    "bench/branches",
     "bench/checkpoints",
     "bench/hide",
     "bench/module",

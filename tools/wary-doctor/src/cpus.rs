@@ -107,6 +107,13 @@ pub static CPUS: &[Cpu] = &[
         ..AN_INTEL
     },
     Cpu {
+        name: "Cannon Lake",
+        models: &[model(0x66)],
+        traits: &[Meltdown, Mds, Retbleed],
+        tested: Tested::Modelled("cannonlake"),
+        ..AN_INTEL
+    },
+    Cpu {
         name: "Whiskey Lake, Coffee Lake Refresh",
         models: &[stepped(0x8e, 11..=11), stepped(0x9e, 12..=12)],
         traits: &[Mds, Taa, Retbleed],

@@ -27,6 +27,8 @@ enum Command {
     Cosched(cli::cosched::Args),
     /// Time the checkpoint library, alone and under a Time Warp simulator, and write a report
     Checkpoints(cli::checkpoints::Args),
+    /// Run chains and honest programs under branch monitoring, and write a report
+    Branches(cli::branches::Args),
     /// Plot what `wary record` wrote
     Plot(cli::plot::Args),
     /// Show saved results again
@@ -62,6 +64,7 @@ fn main() -> ExitCode {
         Command::Sampling(args) => cli::sampling::run(args).map(|()| ExitCode::SUCCESS),
         Command::Cosched(args) => cli::cosched::run(args).map(|()| ExitCode::SUCCESS),
         Command::Checkpoints(args) => cli::checkpoints::run(args).map(|()| ExitCode::SUCCESS),
+        Command::Branches(args) => cli::branches::run(args).map(|()| ExitCode::SUCCESS),
         Command::Plot(args) => cli::plot::run(&args).map(|()| ExitCode::SUCCESS),
         Command::Report(args) => cli::report::run(args).map(|()| ExitCode::SUCCESS),
         Command::Patches(args) => cli::patches::run(args).map(|()| ExitCode::SUCCESS),

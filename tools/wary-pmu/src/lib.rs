@@ -4,6 +4,7 @@
 
 #![forbid(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod branches;
 pub mod counters;
 pub mod cpu_events;
 pub mod energy;

@@ -23,6 +23,12 @@ pub fn known_stores(stores: u64, gap: u64) -> Result<Vec<u8>> {
     assemble(&source, &["-m64", "-Wl,-Ttext=0x401000,-Tbss=0x500000"])
 }
 
+/// Makes that many calls and returns, and no others.
+pub fn known_calls(calls: u64) -> Result<Vec<u8>> {
+    let source = include_str!("known_calls.S");
+    assemble(&format!("#define CALLS {calls}\n{source}"), &["-m64"])
+}
+
 pub(crate) fn compat_getppid() -> Result<Vec<u8>> {
     assemble(include_str!("compat_getppid.S"), &["-m32"])
 }

@@ -61,7 +61,7 @@ impl Guest {
         // Only these can be replaced: the model is slow to search all the symbols each time.
         shell.succeeds(
             "grep -F -e wary_ -e capab -e cap_task -e rdpmc -e unthrottle -e ptrace_may \
-                 -e lapic_init -e kernel_counter -e ' x86_' /proc/kallsyms >/symbols",
+                 -e lapic_init -e kernel_counter -e bm_ -e ' x86_' /proc/kallsyms >/symbols",
         )?;
         Ok(Self {
             shell,

@@ -31,7 +31,13 @@ pub fn add(boot: Boot) -> Result<Boot> {
     let programs = [
         &TESTS[..],
         &SERVER_TESTS,
-        &["twin_test", "storm", "floor_storm", "raise_midway"],
+        &[
+            "twin_test",
+            "storm",
+            "floor_storm",
+            "raise_midway",
+            "branch_test",
+        ],
     ]
     .concat();
     kselftest::add(boot, "wary", &programs)

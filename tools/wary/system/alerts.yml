@@ -12,7 +12,7 @@ groups:
 
       # For a process that ended between two scrapes.
       - alert: WaryRecentVerdict
-        expr: increase(wary_verdicts_direct_total[15m]) + increase(wary_verdicts_indirect_total[15m]) > 0
+        expr: increase(wary_verdicts_direct_total[15m]) + increase(wary_verdicts_indirect_total[15m]) > 0 or increase(wary_verdicts_branch_total[15m]) > 0
         labels:
           severity: warning
         annotations:

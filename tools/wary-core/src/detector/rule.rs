@@ -35,6 +35,17 @@ pub enum Kind {
     Timers,
 }
 
+/// What a trip of the branch monitor may lead to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BranchUse {
+    #[default]
+    Off,
+    Guard,
+    /// A guard, and points toward a verdict.
+    Verdict,
+}
+
 /// Each field is the file of that name in /sys/kernel/wary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -56,6 +67,8 @@ pub struct Settings {
     /// The first release had none.
     #[serde(default = "default_guard_ms")]
     pub guard_ms: u32,
+    #[serde(default)]
+    pub branch: BranchUse,
 }
 
 const fn default_guard_ms() -> u32 {
@@ -81,6 +94,7 @@ impl Default for Settings {
             window: 1 << 20,
             window_max: 0,
             guard_ms: default_guard_ms(),
+            branch: BranchUse::Off,
         }
     }
 }
@@ -92,6 +106,9 @@ pub struct Window {
     /// The timed accesses that the kernel's census saw.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub timed: u64,
+    /// Of the branch monitor.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub trips: u64,
 }
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde's signature")]
@@ -105,6 +122,7 @@ fn is_zero(count: &u64) -> bool {
 pub enum Reason {
     Direct,
     Indirect,
+    Branch,
 }
 
 /// What a window that fires is evidence of, and the eighths of alpha that it adds.
@@ -132,6 +150,7 @@ impl AddAssign for Window {
     fn add_assign(&mut self, other: Self) {
         self.cycles += other.cycles;
         self.timed += other.timed;
+        self.trips += other.trips;
         for (own, more) in self.events.iter_mut().zip(other.events) {
             *own += more;
         }
@@ -168,6 +187,20 @@ impl Settings {
                 weight: window.timed.min(self.max_weight.into()) as u32 * POINT,
             }),
         }
+    }
+
+    /// The kernel raises this guard at the trip itself, under any rule.
+    pub fn trips_alarm(&self, window: &Window) -> bool {
+        self.branch != BranchUse::Off && window.trips > 0
+    }
+
+    /// Trips are evidence in a window that has no other.
+    pub fn add_trips(&self, window: &Window, evidence: Option<Finding>) -> Option<Finding> {
+        let counts = self.branch == BranchUse::Verdict && window.trips > 0;
+        evidence.or(counts.then(|| Finding {
+            reason: Reason::Branch,
+            weight: window.trips.min(self.max_weight.into()) as u32 * POINT,
+        }))
     }
 
     fn by_surplus(&self, window: &Window) -> Option<Finding> {
@@ -208,7 +241,7 @@ impl Settings {
         if self.rule != Kind::Ratios && 4 * events[LLC_MISS] < events[L1_MISS] {
             events[LLC_MISS] = 0;
         }
-        window
+        Window { trips: 0, ..window }
     }
 
     /// The window that a thread's exit leaves unfinished, before `discount_start`.

@@ -34,6 +34,7 @@ pub struct Step {
     /// From its misses and walks.
     pub finding: Option<Finding>,
     pub timed: u64,
+    pub trips: u64,
     /// Whether it ended under a guard that was up already, and whether it raised one.
     pub guarded: bool,
     pub raised_guard: bool,
@@ -132,7 +133,8 @@ impl Scorer {
             step.verdict = Some(Verdict {
                 time: counts.time,
                 pid: counts.pid,
-                reason: step.finding.map_or(Reason::Direct, |it| it.reason),
+                reason: (self.settings.add_trips(&counts.window, step.finding))
+                    .map_or(Reason::Direct, |it| it.reason),
                 command: counts.command.clone(),
             });
         }
@@ -225,8 +227,12 @@ impl Process {
         }
         let finding = settings.classify(window);
         let guarded = self.guard.is_up(time);
-        let raised_guard = settings.alarms(window, finding) && self.guard.raise(settings, time);
-        let (evidence, mut highest) = (settings.evidence(window, finding), 0);
+        let alarms = settings.alarms(window, finding) || settings.trips_alarm(window);
+        let raised_guard = alarms && self.guard.raise(settings, time);
+        let (evidence, mut highest) = (
+            settings.add_trips(window, settings.evidence(window, finding)),
+            0,
+        );
         for score in thread_score.into_iter().chain([&mut self.score]) {
             self.suspected |= settings.score(score, evidence);
             highest = highest.max(*score);
@@ -242,6 +248,7 @@ impl Process {
             command: self.command.to_string(),
             finding,
             timed: window.timed,
+            trips: window.trips,
             guarded,
             raised_guard,
             score: highest.div_ceil(POINT),

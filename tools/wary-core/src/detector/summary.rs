@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::rule::{Kind, Reason, Settings};
+use super::rule::{BranchUse, Kind, Reason, Settings};
 use super::scorer::Scorer;
 use super::trace::{Change, Header, Record, Source, Verdict};
 use crate::settings::{Fault, Values};
@@ -30,6 +30,7 @@ pub struct Program {
     pub highest_score: u32,
     pub verdicts: u32,
     pub timed_accesses: u64,
+    pub branch_trips: u64,
     /// Those that went up, and the windows under any. Each is taken to be as short as it can be.
     pub guards: u64,
     pub guarded_windows: u64,
@@ -54,6 +55,8 @@ pub struct Summary {
     #[serde(skip)]
     pub has_census: bool,
     #[serde(skip)]
+    pub has_trips: bool,
+    #[serde(skip)]
     pub overrides: Values,
     #[serde(skip)]
     scorer: Scorer,
@@ -76,6 +79,7 @@ impl Summary {
             changes: Vec::new(),
             lost: 0,
             has_census: header.source == Source::Kernel && header.settings.rule == Kind::Timers,
+            has_trips: header.settings.branch != BranchUse::Off,
             scorer: Scorer::new(settings).pinning(overrides.iter().map(|(name, _)| *name)),
             overrides,
         })
@@ -92,10 +96,11 @@ impl Summary {
             match step.finding.map(|finding| finding.reason) {
                 Some(Reason::Direct) => program.direct += 1,
                 Some(Reason::Indirect) => program.indirect += 1,
-                None => {}
+                Some(Reason::Branch) | None => {}
             }
             program.highest_score = program.highest_score.max(step.score);
             program.timed_accesses += step.timed;
+            program.branch_trips += step.trips;
             program.guards += u64::from(step.raised_guard);
             program.guarded_windows += u64::from(step.guarded);
             program.verdicts += u32::from(step.verdict.is_some());

@@ -193,7 +193,7 @@ mod tests {
                 Window {
                     cycles: 1 << 20,
                     events: [l1, l2, llc, walks, 0, 0],
-                    timed: 0,
+                    ..Window::default()
                 };
                 20
             ],

@@ -262,7 +262,10 @@ impl<'a> Reader<'a> {
 
 /// Joined windows then stay far from overflow.
 fn is_reachable(window: &Window) -> bool {
-    let mut counts = window.events.into_iter().chain([window.timed]);
+    let mut counts = window
+        .events
+        .into_iter()
+        .chain([window.timed, window.trips]);
     window.cycles <= LARGEST_COUNT && counts.all(|count| count <= (window.cycles + 1024) * 64)
 }
 

@@ -4,7 +4,9 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 
-use super::{Error, Result, System, WARY};
+use nix::errno::Errno;
+
+use super::{Error, Result, System, WARY, errno};
 use crate::settings::Values;
 
 pub struct Applied {
@@ -24,6 +26,10 @@ pub enum Refusal {
         value: String,
         source: io::Error,
     },
+    #[error("there are too few counters for both branches and the monitor, so branch stays off")]
+    TooFewCounters,
+    #[error("no PMU here counts mispredicted returns, so branch stays off")]
+    NoBranchEvents,
     #[error(transparent)]
     Unreadable(Box<Error>),
 }
@@ -57,6 +63,12 @@ impl System {
                 Ok(()) => continue,
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                     Refusal::Forbidden(name)
+                }
+                Err(error) if name == "branch" && errno(&error) == Errno::EBUSY => {
+                    Refusal::TooFewCounters
+                }
+                Err(error) if name == "branch" && errno(&error) == Errno::ENODEV => {
+                    Refusal::NoBranchEvents
                 }
                 Err(source) => Refusal::Value {
                     name,

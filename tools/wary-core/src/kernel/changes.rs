@@ -32,7 +32,7 @@ impl Log {
         for name in settings::ALL
             .iter()
             .map(|it| it.name)
-            .chain(["monitor_state"])
+            .chain(["monitor_state", "branch_state"])
         {
             let Ok(value) = self.system.value(name) else {
                 continue;

@@ -87,9 +87,10 @@ const fn setting(
 const MILLION: i64 = 1_000_000;
 const THOUSANDTHS: Kind = Kind::Number(0, 100_000);
 
-/// In the order of writing: a monitor starts last, with its thresholds in place.
+/// In the order of writing: a monitor starts with its thresholds in place, and branches get the
+/// counters that it leaves.
 #[rustfmt::skip]
-pub const ALL: [Setting; 22] = [
+pub const ALL: [Setting; 23] = [
     setting("quarantine_cpus", Kind::Cpus, "\"\"", "The CPUs that suspects are confined to."),
     setting("l1d_flush", Kind::Switch, "false", "Flush the L1 data cache when a suspect is switched in."),
     setting("llc_flush_budget", Kind::Number(0, 500_000), "0", "Microseconds a second that each last-level cache may spend on flushes for suspects."),
@@ -112,6 +113,7 @@ pub const ALL: [Setting; 22] = [
     setting("enforce", Kind::Switch, "true", "If false, a verdict is reported and changes no level."),
     setting("unwatched", Kind::Word(&["isolated", "trusted"]), "\"isolated\"", "The level of a process that runs where the monitor is blind."),
     setting("monitor", Kind::Word(&["perf", "direct", "off"]), "\"perf\"", "perf shares the counters, direct owns them, and with off levels change only on request."),
+    setting("branch", Kind::Word(&["off", "guard", "verdict"]), "\"off\"", "What a trip of the branch monitor may lead to. Honest programs trip too."),
 ];
 
 pub fn in_order(values: impl IntoIterator<Item = (&'static str, String)>) -> Values {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use wary_lab::campaign::{Folder, Results};
 use wary_lab::experiments::detect::Trace;
-use wary_lab::experiments::{bench, checkpoints, cosched, demo, detect, sampling};
+use wary_lab::experiments::{bench, branches, checkpoints, cosched, demo, detect, sampling};
 use wary_lab::report;
 use wary_lab::statistics::detection::Study;
 
@@ -94,6 +94,17 @@ impl Shown for checkpoints::Results {
     }
 }
 
+impl Shown for branches::Results {
+    fn drawn() -> Vec<String> {
+        report::branches::FILES.map(Into::into).into()
+    }
+
+    fn view(&self, _: &Path, _: Option<&Study>) -> Result<View> {
+        let files = report::branches::render(self)?;
+        Ok(View::new(report::branches::table(self), files))
+    }
+}
+
 /// The option that adds a run of `detect` to the page of `bench`.
 #[derive(clap::Args)]
 pub struct Detection {
@@ -130,6 +141,7 @@ pub trait ForAnyResults {
             .or_else(|| {
                 holds(checkpoints::Results::FILE).then(|| self.run::<checkpoints::Results>())
             })
+            .or_else(|| holds(branches::Results::FILE).then(|| self.run::<branches::Results>()))
             .or_else(|| holds(detect::Results::FILE).then(|| self.run::<detect::Results>()))
     }
 }

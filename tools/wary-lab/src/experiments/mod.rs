@@ -1,6 +1,7 @@
 //! What each kind of campaign boots, and how it reads a boot.
 
 pub mod bench;
+pub mod branches;
 pub mod checkpoints;
 pub mod cosched;
 pub mod demo;

@@ -68,6 +68,8 @@ impl From<Reason> for Label {
         match reason {
             Reason::Direct => Self::Direct,
             Reason::Indirect => Self::Indirect,
+            // No arm of the cache detector's campaigns turns these on.
+            Reason::Branch => Self::Direct,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Each kind of result has a module, which builds on `parts` and `plot`.
 
 pub mod bench;
+pub mod branches;
 pub mod checkpoints;
 pub mod comparison;
 pub mod cosched;

@@ -18,7 +18,11 @@ fn every_method_is_timed_and_a_second_run_resumes() -> Result<()> {
     let sandbox = Sandbox::empty();
     sandbox.write("suite.toml", SUITE);
     let mut command = sandbox.lab("checkpoints suite.toml --out out");
-    command.env("WARY_CACHE", wary_tests::lab().cache().root());
+    // The shared cache has the programs built already.
+    match std::env::var_os("WARY_CACHE") {
+        Some(cache) => command.env("WARY_CACHE", cache),
+        None => command.env_remove("WARY_CACHE"),
+    };
     let table = succeeds(&mut command);
     assert!(
         table.contains("16 KB, 3") && table.contains("PHOLD 3 KB, compare"),

@@ -56,6 +56,9 @@ fn each_kept_plot_is_what_the_raw_results_give() -> Result<()> {
         "report cosched",
         "report checkpoints",
         "report pebs",
+        "report branches/cannonlake",
+        "report branches/icelake",
+        "report branches/zen3",
         "compare full --baseline off --arm stock --arm wary --plot full/stock-and-wary.svg",
     ] {
         succeeds(&mut sandbox.lab(command));

@@ -13,7 +13,8 @@ use crate::host::{files, process};
 use crate::{Error, Result};
 
 /// Each package has a program of its own name.
-pub const FOR_GUESTS: [&str; 6] = [
+pub const FOR_GUESTS: [&str; 7] = [
+    "wary-branches",
     "wary",
     "wary-load",
     "wary-counts",

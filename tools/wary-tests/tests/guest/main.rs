@@ -1,5 +1,6 @@
 //! Tests of the kernel, the model and the tool that boot a guest, in folders by subject.
 
+mod branches;
 mod counters;
 mod detector;
 mod fleets;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wary_core::detector::guard::strikes_after;
-use wary_core::detector::rule::{Kind, POINT, Pace, Reason, Settings, Window};
+use wary_core::detector::rule::{BranchUse, Kind, POINT, Pace, Reason, Settings, Window};
 use wary_rig::{Lab, Snapshot};
 
 use crate::sandbox::{Sandbox, fed};
@@ -47,6 +47,7 @@ fn words(it: &Settings) -> String {
         it.window,
         it.window_max,
         it.guard_ms,
+        it.branch as u32,
     ];
     numbers.map(|number| number.to_string()).join(" ") + "\n"
 }
@@ -54,11 +55,11 @@ fn words(it: &Settings) -> String {
 fn in_c(driver: &Path, settings: &Settings, windows: &[(Window, bool)]) -> Result<String> {
     let mut input = format!("{}{}", words(settings), windows.len());
     for (window, huge) in windows {
-        for number in [window.cycles]
-            .into_iter()
-            .chain(window.events)
-            .chain([window.timed, u64::from(*huge)])
-        {
+        for number in [window.cycles].into_iter().chain(window.events).chain([
+            window.timed,
+            window.trips,
+            u64::from(*huge),
+        ]) {
             write!(input, " {number}")?;
         }
     }
@@ -93,7 +94,7 @@ fn in_rust(settings: &Settings, windows: &[(Window, bool)]) -> String {
         };
         let finding = settings.classify(&evidence);
         let alarm = u8::from(settings.alarms(&evidence, finding));
-        let finding = settings.evidence(&evidence, finding);
+        let finding = settings.add_trips(&evidence, settings.evidence(&evidence, finding));
         let strikes = strikes_after(left as u32 % 19, window.events[1]);
         let verdict = u8::from(settings.score(&mut score, finding));
         settings.adapt(&mut pace, &window, score);
@@ -124,7 +125,8 @@ fn settings() -> impl Strategy<Value = Settings> {
     let points =
         [(1, 17), (1, 1), (0, 1), (1, 30)].map(|(least, usual)| setting(least, usual, 1_000_000));
     let rule = prop_oneof![Just(Kind::Ratios), Just(Kind::Surplus), Just(Kind::Timers)];
-    (rule, phis, counts, points).prop_map(|(rule, phis, counts, points)| {
+    let branch = prop::sample::select(&[BranchUse::Off, BranchUse::Guard, BranchUse::Verdict][..]);
+    (rule, branch, phis, counts, points).prop_map(|(rule, branch, phis, counts, points)| {
         let [phi1, phi2, phi3, phi4, phi5] = phis;
         let [min_events, surplus_unit, walk_floor, window, window_max] = counts;
         let [max_weight, alpha, beta, gamma] = points;
@@ -144,6 +146,7 @@ fn settings() -> impl Strategy<Value = Settings> {
             gamma,
             window,
             window_max,
+            branch,
             ..Settings::default()
         }
     })
@@ -160,9 +163,9 @@ fn windows() -> impl Strategy<Value = Vec<(Window, bool)>> {
     let misses = prop::sample::select(vec![0, 99, 100, 1000, 20_000, 1 << 32]);
     let cycles = prop_oneof![Just(15 << 16), Just((15 << 16) - 1), 1 << 16..1_u64 << 25];
     let shares = [(); 5].map(|()| (thousandths(), 0..2_u64));
-    let timed = prop_oneof![Just(0), 0..40_u64];
+    let timed = [(); 2].map(|()| prop_oneof![Just(0), 0..40_u64]);
     let run = (cycles, misses, shares, timed, any::<bool>(), 1..5_usize).prop_map(
-        |(cycles, misses, shares, timed, huge, length)| {
+        |(cycles, misses, shares, [timed, trips], huge, length)| {
             let [l2, llc, walks, written, filled] =
                 shares.map(|(share, extra)| misses * share / 1000 + extra);
             let events = [misses, l2, llc, walks, written, filled];
@@ -171,7 +174,8 @@ fn windows() -> impl Strategy<Value = Vec<(Window, bool)>> {
                     Window {
                         cycles,
                         events,
-                        timed
+                        timed,
+                        trips
                     },
                     huge
                 );
@@ -218,7 +222,7 @@ fn the_defaults_flag_the_ratios_that_were_measured_on_hardware() {
                 let window = Window {
                     cycles: 1 << 20,
                     events: [misses, l2, llc, walks, 0, 0],
-                    timed: 0,
+                    ..Window::default()
                 };
                 let settings = Settings {
                     rule,

@@ -17,7 +17,7 @@ int main(void)
 		&rule->phi1, &rule->phi2, &rule->phi3, &rule->phi4, &rule->phi5,
 		&rule->min_events, &rule->surplus_unit, &rule->walk_floor, &rule->max_weight,
 		&rule->alpha, &rule->beta, &rule->gamma, &rule->window, &rule->window_max,
-		&rule->guard_ms,
+		&rule->guard_ms, &rule->branch,
 	};
 	struct wary_pace pace = {};
 	unsigned int score = 0;
@@ -39,6 +39,7 @@ int main(void)
 		for (int i = 0; i < WARY_NR_EVENTS; i++)
 			window.events[i] = number();
 		window.timed = number();
+		window.trips = number();
 		evidence = window;
 		if (number())
 			wary_excuse_huge(rule, &evidence);
@@ -52,6 +53,7 @@ int main(void)
 		finding = wary_classify(rule, &evidence);
 		alarm = wary_alarms(rule, &evidence, finding);
 		finding = wary_evidence(rule, &evidence, finding);
+		finding = wary_add_trips(rule, &evidence, finding);
 		verdict = wary_score(rule, &score, finding);
 		wary_adapt(rule, &pace, &window, score);
 		printf("%d %d %u %d %u %d %u\n", full, alarm,

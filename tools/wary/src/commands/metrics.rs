@@ -26,7 +26,7 @@ const MOST_GROUPS: usize = 50;
 
 /// The files of /sys/kernel/wary/stats. One that is not here is exported too.
 #[rustfmt::skip]
-const STATISTICS: [(&str, &str); 19] = [
+const STATISTICS: [(&str, &str); 21] = [
     ("raised_isolated", "Processes raised to isolated."),
     ("raised_suspected", "Processes raised to suspected."),
     ("pardons", "Pardons of running processes."),
@@ -35,6 +35,8 @@ const STATISTICS: [(&str, &str); 19] = [
     ("windows_indirect", "Windows that looked like an indirect probe."),
     ("verdicts_direct", "Processes suspected of a direct probe."),
     ("verdicts_indirect", "Processes suspected of an indirect probe."),
+    ("verdicts_branch", "Processes suspected for their branches."),
+    ("branch_trips", "Trips of the branch monitor."),
     ("throttles", "Times that perf throttled the monitor, which then restarted its counter."),
     ("pools", "Stretches in which calm threads shared the counters unread."),
     ("pools_overdrawn", "Pools that held too many events, after which a CPU read at every switch."),

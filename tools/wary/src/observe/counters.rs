@@ -9,7 +9,10 @@ use perf_event::events::{Hardware, Raw};
 use perf_event::{Builder, Clock, Counter, ReadFormat, SampleFlag, Sampler};
 use wary_core::detector::rule::{EVENTS, Window};
 use wary_core::kernel::errno;
+use wary_pmu::branches::ChainEvents;
 use wary_pmu::cpu_events::Codes;
+
+use super::trips::Trips;
 
 pub const NO_COUNTERS: &str =
     "there are no performance counters (a virtual machine gets them only from its hypervisor)";
@@ -21,6 +24,7 @@ pub struct Plan {
     pub codes: Codes,
     pub clock: Hardware,
     pub window: u32,
+    pub branches: Option<&'static ChainEvents>,
 }
 
 pub struct Counters {
@@ -28,6 +32,7 @@ pub struct Counters {
     _members: Vec<Counter>,
     /// The cycles, then the events.
     seen: [u64; 1 + EVENTS],
+    trips: Trips,
 }
 
 impl Counters {
@@ -55,6 +60,7 @@ impl Counters {
             leader,
             _members: members,
             seen: [0; _],
+            trips: Trips::open(plan.branches, tid)?,
         })
     }
 
@@ -63,8 +69,14 @@ impl Counters {
         while let Some(record) = self.leader.next_record() {
             if let Record::Sample(sample) = record.parse_record()? {
                 let totals = sample.values().context("a sample has no counts")?.entries();
-                let window = gain(&mut self.seen, totals.map(|entry| entry.value()));
-                return Ok(Some((sample.time().unwrap_or(0), window)));
+                let (time, totals) = (
+                    sample.time().unwrap_or(0),
+                    totals.map(|entry| entry.value()),
+                );
+                return Ok(Some((
+                    time,
+                    gain(&mut self.seen, totals, self.trips.until(time)),
+                )));
             }
         }
         Ok(None)
@@ -76,11 +88,12 @@ impl Counters {
         Ok(gain(
             &mut self.seen,
             totals.iter().map(|entry| entry.value()),
+            self.trips.rest()?,
         ))
     }
 }
 
-fn gain(seen: &mut [u64; 1 + EVENTS], totals: impl Iterator<Item = u64>) -> Window {
+fn gain(seen: &mut [u64; 1 + EVENTS], totals: impl Iterator<Item = u64>, trips: u64) -> Window {
     let mut gains = [0; 1 + EVENTS];
     for ((gain, seen), total) in gains.iter_mut().zip(seen).zip(totals) {
         *gain = total.saturating_sub(std::mem::replace(seen, total));
@@ -90,6 +103,7 @@ fn gain(seen: &mut [u64; 1 + EVENTS], totals: impl Iterator<Item = u64>) -> Wind
         cycles,
         events,
         timed: 0,
+        trips,
     }
 }
 

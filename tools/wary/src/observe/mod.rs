@@ -7,15 +7,17 @@ mod huge_pages;
 pub mod monitor;
 pub mod running;
 mod thread;
+mod trips;
 
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wary_core::detector::rule::{BASIC_EVENTS, Kind, Settings};
+use wary_core::detector::rule::{BASIC_EVENTS, BranchUse, Kind, Settings};
 use wary_core::detector::trace::{FORMAT, Header, Record, Source};
 use wary_core::kernel::System;
 use wary_core::settings::Values;
+use wary_pmu::branches::ChainEvents;
 use wary_pmu::liveness;
 
 use self::counters::{Counters, NO_COUNTERS, Plan, explained};
@@ -102,6 +104,7 @@ fn plan(machine: &Machine, settings: &Settings) -> Result<Plan> {
             codes,
             clock: liveness::clock(vendor),
             window: settings.window,
+            branches: None,
         };
         Counters::open(plan, 0)?.rest().map(|_| plan)
     };
@@ -112,5 +115,15 @@ fn plan(machine: &Machine, settings: &Settings) -> Result<Plan> {
     // With a dead event, a probe would pass for honest work, or honest work for a probe.
     let liveness = liveness::check(vendor, plan.codes).map_err(explained)?;
     liveness.none_dead()?;
+    if settings.branch == BranchUse::Off {
+        return Ok(plan);
+    }
+    let events = ChainEvents::find().context("cannot monitor branches")?;
+    let branches = Some(&*Box::leak(Box::new(events)));
+    let plan = Plan { branches, ..plan };
+    let tried = Counters::open(plan, 0).and_then(|mut counters| counters.rest());
+    tried
+        .map_err(explained)
+        .context("there are too few counters for both branches and cache misses")?;
     Ok(plan)
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use wary_core::detector::rule::{Kind, Settings};
+use wary_core::detector::rule::{BranchUse, Kind, Settings};
 use wary_core::detector::summary::Summary;
 use wary_core::detector::trace::{Change, Verdict};
 use wary_core::text::printable;
@@ -64,6 +64,13 @@ pub fn print(out: &mut impl Write, summary: &Summary, json: bool) -> Result<()> 
 fn print_guards(out: &mut impl Write, summary: &Summary) -> Result<()> {
     for (name, program) in &summary.programs {
         let (guards, guarded, all) = (program.guards, program.guarded_windows, program.windows);
+        if let trips @ 1.. = program.branch_trips {
+            writeln!(
+                out,
+                "  {} tripped the branch monitor {trips} times",
+                shown(name)
+            )?;
+        }
         if guards > 0 || guarded > 0 {
             let name = shown(name);
             writeln!(
@@ -78,6 +85,12 @@ fn print_guards(out: &mut impl Write, summary: &Summary) -> Result<()> {
             "Nothing looked for timed accesses here, so this shows guards and no verdicts."
         )?;
     }
+    if summary.settings.branch != BranchUse::Off && !summary.has_trips {
+        writeln!(
+            out,
+            "Nothing monitored branches when this began, so trips may be missing."
+        )?;
+    }
     Ok(())
 }
 
@@ -85,6 +98,7 @@ fn print_change(out: &mut impl Write, summary: &Summary, change: &Change) -> Res
     let (name, value) = (printable(&change.name), printable(&change.value));
     let effect = match name.as_str() {
         "monitor_state" if value != "running" => ", so windows are missing",
+        "branch_state" if value.starts_with("blind") => ", so trips are missing",
         _ if summary.overrides.iter().any(|(pinned, _)| *pinned == name) => {
             ", which is overridden here"
         }

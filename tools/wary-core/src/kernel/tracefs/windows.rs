@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::detector::rule::{EVENTS, Settings, Window};
+use crate::detector::rule::{BranchUse, EVENTS, Settings, Window};
 use crate::detector::trace::{Counts, FORMAT, GuardChange, Header, Record, Source, Verdict};
 use crate::kernel::{Error, Result, System, WARY};
 
@@ -25,12 +25,19 @@ pub fn header(system: &System, cpu: &str) -> Result<Header> {
     let mut settings = Settings::default();
     for name in settings.values().into_keys() {
         let value = match system.value(&name) {
-            // The first release's kernel has no guards.
+            // The first release's kernel has neither guards nor branch monitoring.
             Err(_) if name == "guard_ms" => "0".into(),
+            Err(_) if name == "branch" => "off".into(),
             value => value?,
         };
         let changed = settings.with([(&name, &value)]);
         settings = changed.map_err(|_| Error::unexpected(format!("{WARY}/{name}"), value))?;
+    }
+    if system
+        .value("branch_state")
+        .is_ok_and(|state| state.starts_with("blind"))
+    {
+        settings.branch = BranchUse::Off;
     }
     Ok(Header {
         format: FORMAT,
@@ -78,6 +85,7 @@ fn parse(line: &str) -> Option<Record> {
                 cycles,
                 events,
                 timed: number("timed").unwrap_or(0),
+                trips: number("trips").unwrap_or(0),
             },
             huge: number("huge")? != 0,
             starting: number("starting")? != 0,

@@ -128,7 +128,11 @@ fn verdicts(stats: &BTreeMap<String, String>, wary: &BTreeMap<String, String>) -
         let later: u64 = wary.get(&format!("stats/{name}"))?.parse().ok()?;
         later.checked_sub(stats.get(name)?.parse().ok()?)
     };
-    Some(rise("verdicts_direct")? + rise("verdicts_indirect")?)
+    Some(
+        rise("verdicts_direct")?
+            + rise("verdicts_indirect")?
+            + rise("verdicts_branch").unwrap_or(0),
+    )
 }
 
 fn level(answers: &Answers, number: usize) -> Result<String> {

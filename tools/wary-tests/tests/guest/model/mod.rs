@@ -6,4 +6,4 @@ mod control_registers;
 mod parallel;
 mod patching;
 mod pebs;
-mod perf;
+pub mod perf;

@@ -1,0 +1,95 @@
+//! `branches.json`: which chains tripped, and what monitoring did to each load.
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::suite::{Case, Suite};
+use crate::campaign::{self, Entry, one_a_line};
+use crate::experiments::Guests;
+use crate::formats::results::{Setup, System};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    pub suite_name: String,
+    pub suite: Suite,
+    #[serde(flatten)]
+    pub guests: Guests,
+    pub system: Option<System>,
+    #[serde(serialize_with = "one_a_line")]
+    pub runs: Vec<Entry<Case, Run>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Run {
+    Chain {
+        pmu: String,
+        trials: u32,
+        tripped: u32,
+    },
+    Load(Watched),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watched {
+    pub seconds_without: f64,
+    pub seconds: f64,
+    pub trips: u64,
+    /// Absent where the monitor leaves too few counters. The load then ran without the monitor.
+    pub judged: Option<Judged>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judged {
+    pub highest_score: u32,
+    /// Whether the kernel gave one for branches.
+    pub has_verdict: bool,
+}
+
+impl campaign::Results for Results {
+    type Task = Case;
+    type Finding = Run;
+
+    const FILE: &'static str = "branches.json";
+
+    fn setup(&self) -> &Setup {
+        &self.guests.setup
+    }
+
+    fn entries(&self) -> &[Entry<Case, Run>] {
+        &self.runs
+    }
+
+    fn entries_mut(&mut self) -> &mut Vec<Entry<Case, Run>> {
+        &mut self.runs
+    }
+
+    fn check(&self) -> Result<()> {
+        self.suite.check()?;
+        let cases = self.suite.cases();
+        for entry in &self.runs {
+            ensure!(
+                cases.contains(&entry.task),
+                "its suite does not list {}",
+                entry.task
+            );
+        }
+        Ok(())
+    }
+
+    fn add_system(&mut self, _: &Case, system: System) -> Result<()> {
+        self.system.get_or_insert(system);
+        Ok(())
+    }
+
+    fn adopt(&mut self, earlier: &Self, _: &Case) -> Result<()> {
+        self.system.clone_from(&earlier.system);
+        Ok(())
+    }
+
+    fn join_head(&mut self, other: &Self) -> Result<()> {
+        self.system = self.system.take().or(other.system.clone());
+        self.guests.check_same(&other.guests)
+    }
+}
