@@ -98,13 +98,7 @@ fn chain_table(results: &Results) -> Table {
 fn load_table(results: &Results, group: Group) -> Option<Table> {
     let mut table = Table::new(
         &group.to_string(),
-        [
-            "Seconds",
-            "Overhead",
-            "Trips a second",
-            "Highest score",
-            "Verdict",
-        ],
+        ["Seconds", "Overhead", "Trips", "Highest score", "Verdict"],
     );
     let mut ratios = Vec::new();
     for load in results
@@ -132,7 +126,7 @@ fn load_table(results: &Results, group: Group) -> Option<Table> {
         let cells = [
             Text::new(format!("{seconds_without:.2}")),
             overhead(seconds / seconds_without),
-            Text::new(format!("{:.0}", *trips as f64 / seconds)),
+            Text::new(trips),
             judged
                 .as_ref()
                 .map(|it| Text::new(it.highest_score))
@@ -211,7 +205,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
         p { "A chain can be written so as not to trip. A shadow stack, where there is one, is the better defence." }
         @if let Some(plot) = &plot { (html::plot(plot)) }
         p { "Each load ran once without branch events, and once with branch=verdict. Its overhead includes its \
-             guards. A load is not judged where the monitor leaves too few counters." }
+             guards, and its trips end at a verdict. A load is not judged where the monitor leaves too few counters." }
         @for table in tables(results) { (table) }
         (html::origin(Results::FILE, &html::command("branches", &results.suite_name, &guests.setup), &guests.lab_version))
         (html::image(&guests.image_sha256, guests.built_from.as_ref()))

@@ -30,6 +30,7 @@ fn every_method_is_timed_and_a_second_run_resumes() -> Result<()> {
     );
 
     let results = &Results::read(&sandbox.path("out"))?;
+    assert_eq!(results.system.as_ref().unwrap().cmdline, "");
     let cell = Cell {
         results,
         kb: 16,

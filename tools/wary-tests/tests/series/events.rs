@@ -74,8 +74,11 @@ fn folders(sandbox: &Sandbox, (vendor, family, model): (&str, u32, u32)) -> Resu
     Ok(folders.lines().map(String::from).collect())
 }
 
+/// Its vendor, family and model.
+type Cpu = (&'static str, u32, u32);
+
 /// Each CPU that `source` matches, with the name of its table.
-fn matches<'a>(source: &'a str, models: &str) -> Result<Vec<((&'static str, u32, u32), &'a str)>> {
+fn matches<'a>(source: &'a str, models: &str) -> Result<Vec<(Cpu, &'a str)>> {
     let lines = source
         .lines()
         .filter(|line| line.starts_with("\tX86_MATCH_"));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use wary_rig::Machine;
 
 use super::suite::{Case, Suite};
 use crate::campaign::{self, Entry, one_a_line};
@@ -110,13 +111,16 @@ impl campaign::Results for Results {
     }
 
     fn add_system(&mut self, _: &Case, system: System) -> Result<()> {
-        self.system.get_or_insert(system);
+        let system = self.system.get_or_insert(system);
+        // It has no bearing on these times, and a host's names its disks and its network.
+        if self.setup.machine == Machine::Host {
+            system.cmdline.clear();
+        }
         Ok(())
     }
 
-    fn adopt(&mut self, earlier: &Self, _: &Case) -> Result<()> {
-        self.system.clone_from(&earlier.system);
-        Ok(())
+    fn adopt(&mut self, earlier: &Self, case: &Case) -> Result<()> {
+        (earlier.system.clone()).map_or(Ok(()), |system| self.add_system(case, system))
     }
 
     fn join_head(&mut self, other: &Self) -> Result<()> {

@@ -9,6 +9,10 @@ use plotters::style::text_anchor::HPos;
 use super::{Canvas, FAINT, FARTHEST, Frame, INK, MOST_SERIES, WIDTH, colour};
 use crate::report::parts::words::number;
 
+/// In pixels: a panel's width beside its axis, and a digit of a label.
+const MARGINS: i32 = 100;
+const DIGIT: i32 = 9;
+
 /// One that is not finite leaves a gap in its line.
 pub type Points = Vec<(f64, f64)>;
 
@@ -98,13 +102,25 @@ impl Axis {
         }
     }
 
+    /// Side by side, long powers of ten would run into each other.
+    fn ticks_in(&self, width: i32) -> usize {
+        // Labels are longest just below a million.
+        let longest = self.label(self.range.end.min(5.0)).len() as i32;
+        let room = ((width - MARGINS) / (DIGIT * longest)).max(1) as usize + 1;
+        if self.is_logarithmic {
+            self.ticks().min(room)
+        } else {
+            self.ticks()
+        }
+    }
+
     fn label(&self, place: f64) -> String {
         let place = (place * 1e12).round() / 1e12;
-        number(if self.is_logarithmic {
-            10_f64.powf(place)
-        } else {
-            place
-        })
+        match self.is_logarithmic {
+            true if place >= 6.0 => number(10_f64.powf(place - 6.0)) + "M",
+            true => number(10_f64.powf(place)),
+            false => number(place),
+        }
     }
 }
 
@@ -169,7 +185,7 @@ impl Chart<'_> {
             .configure_mesh()
             .max_light_lines(0)
             .bold_line_style(FAINT)
-            .x_labels(x.ticks())
+            .x_labels(x.ticks_in(size.0))
             .y_labels(y.ticks())
             .x_label_formatter(&|&place| x.label(place))
             .y_label_formatter(&|&place| y.label(place))
