@@ -119,6 +119,17 @@ fn a_count_that_one_task_leaves_does_not_trip_the_next() -> Result<()> {
 }
 
 #[test]
+fn a_tasks_own_event_keeps_its_count_beside_the_monitors() -> Result<()> {
+    let mut shell = Shell::start(boot("wary-perf", "cannonlake")?.append("wary.branch=guard"))?;
+    shell.prints("cat /sys/kernel/wary/branch_state", "running")?;
+    // Two events share a CPU only if they agree on this.
+    shell.succeeds("echo 1 >/sys/devices/intel_bm/guest_disable")?;
+    let (_, report) = shell.run("branch_test -r bm.intel.a_window_stays_with_its_task")?;
+    assert!(report.contains("pass:1 "), "{report}");
+    shell.finish()
+}
+
+#[test]
 fn starting_programs_trips_but_gives_no_verdict() -> Result<()> {
     let mut shell = Shell::start(boot("wary-perf", "cannonlake")?.append("wary.branch=verdict"))?;
     let starts =
