@@ -41,8 +41,11 @@ fn each_monitor_gives_verdicts_before_and_after_hotplug() -> Result<()> {
         format!("echo off >monitor; turns=280; {}", script("flush-reload")),
     ));
     expected.push(("off".into(), "trusted reason=default"));
-    scripts.push(("verdicts".into(), "echo $(cat stats/verdicts_*)".into()));
-    expected.push(("verdicts".into(), "2 2"));
+    scripts.push((
+        "verdicts".into(),
+        "echo $(cat stats/verdicts_direct stats/verdicts_indirect stats/verdicts_branch)".into(),
+    ));
+    expected.push(("verdicts".into(), "2 2 0"));
 
     let boot = Boot::new("wary-idle", Machine::Model).cpus(2);
     let guest = sections::run(boot.with("wary-load"), &scripts)?;
