@@ -130,8 +130,13 @@ fn is_about_new_code(diagnostic: &str, build: &Path, patches: &str) -> Option<bo
 /// The debug kernel's lockdep checks those functions instead.
 fn is_about_a_guard(diagnostic: &str, build: &Path) -> bool {
     let has_guard = |(text, number): (String, usize)| {
-        let mut body = text.lines().skip(number).take_while(|line| *line != "}");
-        body.any(|line| line.starts_with("\tguard("))
+        // sparse names either the function's head or a line inside it.
+        let lines = Vec::from_iter(text.lines());
+        let (above, below) = lines.split_at(number.min(lines.len()));
+        let is_inside = |line: &&&str| **line != "}";
+        let above = above.iter().rev().take_while(is_inside);
+        let mut function = above.chain(below.iter().take_while(is_inside));
+        function.any(|line| line.starts_with("\tguard("))
     };
     diagnostic.contains(": context imbalance in ")
         && source_of(diagnostic, build).is_some_and(has_guard)
