@@ -1,9 +1,12 @@
-//! Finds a suite: one of the lab's by its name, or the user's by its path.
+//! Finds a suite, by its name or its path, and makes the checks that suites share.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use wary_rig::{files, payload};
+
+use crate::campaign::{Entry, Task};
 
 /// `built_in` has each name with its file's stem in bench/suites.
 pub fn find<S>(
@@ -28,6 +31,22 @@ pub fn check_files(files: &[String]) -> Result<()> {
             file.starts_with('/'),
             "the file {file:?} needs its whole path"
         );
+    }
+    Ok(())
+}
+
+pub fn check_cases(cases: &[impl Task]) -> Result<()> {
+    ensure!(!cases.is_empty(), "it has nothing to run");
+    let mut seen = HashSet::new();
+    for case in cases {
+        ensure!(seen.insert(case.place()), "it has {case} twice");
+    }
+    Ok(())
+}
+
+pub fn check_listed<T: Task, F>(cases: &[T], entries: &[Entry<T, F>]) -> Result<()> {
+    for Entry { task, .. } in entries {
+        ensure!(cases.contains(task), "its suite does not list {task}");
     }
     Ok(())
 }

@@ -1,11 +1,11 @@
 //! `branches.json`: which chains tripped, and what monitoring did to each load.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::suite::{Case, Suite};
 use crate::campaign::{self, Entry, one_a_line};
-use crate::experiments::Guests;
+use crate::experiments::{Guests, suites};
 use crate::formats::results::{Setup, System};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,15 +67,7 @@ impl campaign::Results for Results {
 
     fn check(&self) -> Result<()> {
         self.suite.check()?;
-        let cases = self.suite.cases();
-        for entry in &self.runs {
-            ensure!(
-                cases.contains(&entry.task),
-                "its suite does not list {}",
-                entry.task
-            );
-        }
-        Ok(())
+        suites::check_listed(&self.suite.cases(), &self.runs)
     }
 
     fn add_system(&mut self, _: &Case, system: System) -> Result<()> {

@@ -8,6 +8,7 @@ use wary_rig::Machine;
 
 use super::suite::{Case, Suite};
 use crate::campaign::{self, Entry, one_a_line};
+use crate::experiments::suites;
 use crate::formats::results::{Setup, System};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,15 +100,7 @@ impl campaign::Results for Results {
 
     fn check(&self) -> Result<()> {
         self.suite.check()?;
-        let cases = self.suite.cases();
-        self.runs.iter().try_for_each(|entry| {
-            ensure!(
-                cases.contains(entry),
-                "its suite does not list {}",
-                entry.task
-            );
-            Ok(())
-        })
+        suites::check_listed(&self.suite.cases(), &self.runs)
     }
 
     fn add_system(&mut self, _: &Case, system: System) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A checkpoint suite, and the runs that it asks for.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Result, ensure};
@@ -230,12 +230,7 @@ impl Suite {
             }
         }
         self.simulation.iter().try_for_each(Simulation::check)?;
-        let (cases, mut seen) = (self.cases(), HashSet::new());
-        ensure!(!cases.is_empty(), "it has nothing to run");
-        cases.iter().try_for_each(|case| {
-            ensure!(seen.insert(case.place()), "it has {case} twice");
-            Ok(())
-        })
+        suites::check_cases(&self.cases())
     }
 
     #[must_use]

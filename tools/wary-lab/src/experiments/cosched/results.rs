@@ -1,12 +1,12 @@
 //! `cosched.json`: each boot's times and energy, and where they came from.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use wary_cosched::record::Record;
 
 use super::suite::{Case, Suite};
 use crate::campaign::{self, Entry, one_a_line};
-use crate::experiments::Guests;
+use crate::experiments::{Guests, suites};
 use crate::formats::results::{Setup, System};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,15 +55,7 @@ impl campaign::Results for Results {
 
     fn check(&self) -> Result<()> {
         self.suite.check()?;
-        let cases = self.suite.cases();
-        for entry in &self.boots {
-            ensure!(
-                cases.contains(&entry.task),
-                "its suite does not list {}",
-                entry.task
-            );
-        }
-        Ok(())
+        suites::check_listed(&self.suite.cases(), &self.boots)
     }
 
     fn add_system(&mut self, _: &Case, system: System) -> Result<()> {

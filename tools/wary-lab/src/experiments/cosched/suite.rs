@@ -1,6 +1,6 @@
 //! A co-scheduling suite, and the boots that it asks for.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Result, ensure};
@@ -156,12 +156,7 @@ impl Suite {
                 );
             }
         }
-        let (cases, mut seen) = (self.cases(), HashSet::new());
-        ensure!(!cases.is_empty(), "it has nothing to run");
-        cases.iter().try_for_each(|case| {
-            ensure!(seen.insert(case.place()), "it has {case} twice");
-            Ok(())
-        })
+        suites::check_cases(&self.cases())
     }
 
     #[must_use]

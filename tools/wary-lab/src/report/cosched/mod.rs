@@ -21,13 +21,9 @@ const PLOTS: [&str; 3] = ["finished", "partitions", "metrics"];
 pub fn files() -> Vec<String> {
     PLOTS
         .into_iter()
-        .flat_map(file_names)
+        .flat_map(png::file_names)
         .chain([PAGE.into()])
         .collect()
-}
-
-fn file_names(plot: &str) -> [String; 2] {
-    ["svg", "png"].map(|kind| format!("{plot}.{kind}"))
 }
 
 fn machine(results: &Results) -> String {
@@ -102,7 +98,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
     )];
     for (name, svg) in PLOTS.into_iter().zip(&plots) {
         if let Some(svg) = svg {
-            files.extend(png::both(file_names(name), svg)?);
+            files.extend(png::both(png::file_names(name), svg)?);
         }
     }
     Ok(files)

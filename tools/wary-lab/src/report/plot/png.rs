@@ -29,6 +29,10 @@ pub fn of_svg(svg: &str) -> Result<Vec<u8>> {
     Ok(pixels.encode_png()?)
 }
 
+pub(crate) fn file_names(plot: &str) -> [String; 2] {
+    ["svg", "png"].map(|kind| format!("{plot}.{kind}"))
+}
+
 /// The plot as the files `NAME.svg` and `NAME.png`.
 pub(crate) fn both<Name>([svg, png]: [Name; 2], plot: &str) -> Result<[(Name, Vec<u8>); 2]> {
     Ok([(svg, plot.into()), (png, of_svg(plot)?)])

@@ -25,12 +25,8 @@ const PLOTS: [(&str, Experiment); 7] = [
 ];
 
 pub fn files() -> Vec<String> {
-    let plots = PLOTS.iter().flat_map(|(name, _)| file_names(name));
+    let plots = PLOTS.iter().flat_map(|(name, _)| png::file_names(name));
     plots.chain([PAGE.into()]).collect()
-}
-
-fn file_names(plot: &str) -> [String; 2] {
-    ["svg", "png"].map(|kind| format!("{plot}.{kind}"))
 }
 
 fn plot(results: &Results, name: &str, experiment: Experiment) -> Result<String> {
@@ -66,7 +62,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
     for (name, experiment) in PLOTS {
         if !results.suite.stressors_of(experiment).is_empty() {
             let svg = plot(results, name, experiment)?;
-            files.extend(png::both(file_names(name), &svg)?);
+            files.extend(png::both(png::file_names(name), &svg)?);
             drawn.push((experiment, svg));
         }
     }
