@@ -1,6 +1,6 @@
 //! Prints the modelled machine's counts, as one JSON object.
 //!
-//! It runs in a guest and asks the model through CPUID. It must not know of wary or its levels,
+//! It runs in a guest and asks the model. It must not know of wary or its levels,
 //! so that one program measures stock and patched kernels alike.
 
 mod model;

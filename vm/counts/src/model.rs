@@ -1,17 +1,15 @@
-//! Asks the model questions, through CPUID.
+//! Asks the model questions.
 
 use anyhow::{Result, ensure};
-use raw_cpuid::cpuid;
 use wary_model::{Count, Counts, query};
 
 pub fn ask(request: u32) -> u64 {
-    let reply = cpuid!(query::LEAF, request);
-    u64::from(reply.edx) << 32 | u64::from(reply.eax)
+    query::ask(request).unwrap_or(0)
 }
 
 pub fn check_present() -> Result<()> {
     ensure!(
-        cpuid!(query::LEAF, query::SPEC_CTRL).ebx == query::LEAF,
+        query::ask(query::SPEC_CTRL).is_some(),
         "this is not the modelled machine; run it in a guest started with --machine model"
     );
     Ok(())

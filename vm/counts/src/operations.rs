@@ -35,6 +35,7 @@ pub enum Operation {
     /// Send a byte to another process on the same CPU, and get it back
     Pipe,
     /// The 32-bit getppid, through INT 0x80
+    #[cfg(target_arch = "x86_64")]
     Int80,
 }
 
@@ -60,6 +61,7 @@ impl Operation {
             Self::Fault => fault(times),
             Self::Remap => remap(),
             Self::Pipe => pipe(partner),
+            #[cfg(target_arch = "x86_64")]
             Self::Int80 => Ok(Box::new(int80)),
         }
     }
@@ -138,6 +140,7 @@ fn pipe(partner: &[OsString]) -> Result<Step> {
     }))
 }
 
+#[cfg(target_arch = "x86_64")]
 fn int80() -> Result<()> {
     const GETPPID_32: u32 = 64;
     // SAFETY: the call takes no arguments and changes only the registers named.

@@ -40,8 +40,8 @@ fn spent() -> BTreeMap<&'static str, u64> {
     }
     let counts = model::counts();
     let [tlb, device] = [query::TLB_STALLS, query::DEVICE_STALLS].map(model::ask);
-    let costs = Cost::ALL.iter();
-    let costs = costs.map(|&cost| (cost.name(), model::ask(query::SPENT + cost as u32)));
+    let costs = Cost::all_of(cfg!(target_arch = "aarch64"));
+    let costs = costs.map(|cost| (cost.name(), model::ask(query::SPENT + cost as u32)));
     let others = [
         ("total", counts[Count::Cycles]),
         ("user_instructions", counts[Count::UserInstructions]),

@@ -33,12 +33,21 @@ pub fn folder(root: &str) -> BTreeMap<String, String> {
     files.filter_map(|entry| read(entry.path())).collect()
 }
 
+/// An Arm CPU has only numbers.
+fn cpu_name(info: &CpuInfo) -> String {
+    let field = |name| info.get_field(0, name);
+    match (field("CPU implementer"), field("CPU part")) {
+        (Some(maker), Some(part)) => format!("Arm part {part} of implementer {maker}"),
+        _ => info.model_name(0).unwrap_or_default().into(),
+    }
+}
+
 pub fn system() -> Result<System> {
     let text = |path| trimmed(path).ok_or_else(|| format!("cannot read {path}"));
     Ok(System {
         release: text("/proc/sys/kernel/osrelease")?,
         cmdline: text("/proc/cmdline")?,
-        cpu: CpuInfo::current()?.model_name(0).unwrap_or_default().into(),
+        cpu: cpu_name(&CpuInfo::current()?),
         vulnerabilities: folder("/sys/devices/system/cpu/vulnerabilities"),
         wary: folder("/sys/kernel/wary"),
     })

@@ -60,9 +60,9 @@ pub fn start_cpus() {
     }
 }
 
-/// Caches and costs are modelled from here on. Other machines ignore the leaf.
+/// Caches and costs are modelled from here on. Other machines ignore this.
 pub fn start_model() {
-    raw_cpuid::cpuid!(query::LEAF, query::START);
+    query::ask(query::START);
 }
 
 pub fn mount_disk(path: &str) -> Result<()> {

@@ -6,8 +6,9 @@ use crate::spec::Figure;
 
 macro_rules! costs {
     ($($(#[$attribute:meta])* $variant:ident $field:ident,)*) => {
-        #[derive(Clone, Debug, Deserialize)]
-        #[serde(deny_unknown_fields)]
+        /// The file's checks say which of them must be there.
+        #[derive(Clone, Debug, Default, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
         pub struct Costs {
             $($(#[$attribute])* pub $field: Figure),*
         }
@@ -65,11 +66,30 @@ costs! {
     Wbinvd wbinvd,
     StringStart string_start,
     StringLine string_line,
-    #[serde(default)]
     Mispredict mispredict,
     /// Nonzero makes the CPU a guest's, whose counters the hypervisor emulates.
-    #[serde(default)]
     Exit exit,
-    #[serde(default)]
     PebsRecord pebs_record,
+    // From here on they are Arm's alone.
+    Eret eret,
+    Isb isb,
+    Dsb dsb,
+    TtbrWrite ttbr_write,
+    Tlbi tlbi,
+    /// Of the generic timer, or of an activity monitor.
+    CounterRead counter_read,
+}
+
+impl Cost {
+    /// Those that a CPU of Arm's can pay, or else one of x86's.
+    pub fn all_of(is_arm: bool) -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(move |&cost| {
+            let is_shared = matches!(cost, Self::Syscall | Self::Interrupt | Self::Mispredict);
+            is_shared || is_arm == (cost as usize >= Self::Eret as usize)
+        })
+    }
+
+    pub(crate) fn is_optional(self) -> bool {
+        matches!(self, Self::Mispredict | Self::Exit | Self::PebsRecord)
+    }
 }

@@ -32,7 +32,7 @@ counts! {
     UserInstructions "user_instructions",
     KernelInstructions "kernel_instructions",
     Branches "branches",
-    /// SYSCALL and SYSENTER.
+    /// SYSCALL, SYSENTER and SVC.
     Syscalls "syscalls",
     /// From the APIC, NMIs included.
     Interrupts "interrupts",
@@ -44,6 +44,7 @@ counts! {
     Lfence "lfence",
     Wbinvd "wbinvd",
     Clflush "clflush",
+    /// On Arm, every TLBI.
     Invlpg "invlpg",
     Invpcid "invpcid",
     /// All of them, the next three included.

@@ -1,10 +1,11 @@
-//! A model of an x86 CPU's caches, TLBs, branch predictors, performance counters, costs and energy.
+//! A model of a CPU's caches, TLBs, branch predictors, counters, costs and energy, for x86 and Arm.
 //!
 //! It executes nothing. An emulator tells a [`Machine`] what ran, and gets back
 //! the cycles that were lost and the interrupts that are due.
 //! It must not know QEMU's interfaces or wary, and it opens no file and reads no clock:
 //! its answers depend only on the CPU's description, the seed and what ran.
 
+mod amu;
 mod branch_monitor;
 mod cache;
 mod channel;
@@ -28,13 +29,13 @@ mod tlb;
 
 pub use costs::Cost;
 pub use counts::{Count, Counts};
-pub use machine::{Machine, Operation, Topology};
+pub use machine::{ArmOperation, Machine, Operation, Topology};
 pub use paging::{Access, Kind, Memory};
 pub use pmu::pebs::Registers;
 pub use predictor::{Branch, BranchKind};
 pub use spec::Spec;
 
-/// The instruction raises #GP.
+/// The instruction raises #GP, or on Arm is undefined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault;
 

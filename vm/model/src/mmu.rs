@@ -1,4 +1,5 @@
 //! One CPU's TLBs, and the rules that fill and invalidate them (Intel SDM, volume 3, "Paging").
+//! Arm's ASIDs take the place of PCIDs.
 //!
 //! A translation is dropped only when those rules or the lack of room demand it.
 //! So an invalidation that the guest forgets shows as a stale hit.
@@ -7,6 +8,7 @@ use crate::{
     Access, Count, Counts, Kind, Memory, Spec,
     paging::{self, Mapping},
     pipeline::State,
+    spec::Vendor,
     tlb::{Entry, Tlb},
 };
 
@@ -18,12 +20,15 @@ const CR4_GLOBAL_PAGES: u64 = 1 << 7;
 const CR4_FIVE_LEVELS: u64 = 1 << 12;
 const CR4_PCIDS: u64 = 1 << 17;
 const CR4_SMEP: u64 = 1 << 20;
+const ARM_UPPER_HALF: u64 = 1 << 55;
 
 pub struct Mmu {
     instruction: Tlb,
     data: Tlb,
     second_level: Tlb,
     root: u64,
+    /// On Arm, the table for the upper half of the addresses. `root` is for the lower.
+    upper_root: Option<u64>,
     pcid: u16,
     cr4: u64,
     second_level_latency: u64,
@@ -37,6 +42,7 @@ impl Mmu {
             data: Tlb::new(&spec.tlbs.data),
             second_level: Tlb::new(&spec.tlbs.second_level),
             root: 0,
+            upper_root: (spec.vendor == Vendor::Arm).then_some(0),
             pcid: 0,
             cr4: 0,
             second_level_latency: spec.latency.second_level_tlb.get(),
@@ -102,7 +108,8 @@ impl Mmu {
 
         counts[walks(kind)] += 1;
         let mapping = self.walk(memory, address, |entry| read_entry(entry, counts))?;
-        let global = mapping.is_global() && self.cr4 & CR4_GLOBAL_PAGES != 0;
+        let global =
+            mapping.is_global && (self.cr4 & CR4_GLOBAL_PAGES != 0 || self.upper_root.is_some());
         let entry = Entry::new(address, mapping, self.root, pcid, global);
         self.second_level.insert(entry);
         self.first_level(kind).insert(entry);
@@ -138,6 +145,14 @@ impl Mmu {
     }
 
     fn walk(&self, memory: &impl Memory, address: u64, visit: impl FnMut(u64)) -> Option<Mapping> {
+        if let Some(upper) = self.upper_root {
+            let root = if address & ARM_UPPER_HALF != 0 {
+                upper
+            } else {
+                self.root
+            };
+            return paging::walk_arm(memory, root, address, visit);
+        }
         let levels = if self.cr4 & CR4_FIVE_LEVELS != 0 {
             5
         } else {
@@ -200,6 +215,25 @@ impl Mmu {
             1 => self.remove_all(of_that_pcid),
             2 => self.remove_all(|_| true),
             _ => self.remove_all(|entry| !entry.global),
+        }
+    }
+
+    /// The ASID is TTBR1's, as Linux asks.
+    pub fn write_ttbrs(&mut self, [lower, upper]: [u64; 2]) {
+        self.root = lower & paging::ARM_FRAME;
+        self.upper_root = Some(upper & paging::ARM_FRAME);
+        self.pcid = (upper >> 48) as u16;
+    }
+
+    /// For one address or all, of one ASID or all.
+    pub fn tlbi(&mut self, address: Option<u64>, asid: Option<u16>) {
+        match address {
+            Some(address) => {
+                self.remove_page(address, |entry| asid.is_none_or(|asid| entry.serves(asid)))
+            }
+            None => {
+                self.remove_all(|entry| asid.is_none_or(|asid| !entry.global && entry.pcid == asid))
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The page tables of long mode, with four or five levels.
+//! The page tables of long mode, with four or five levels, and Arm's for 4K pages and 48 bits.
 
 use crate::{PAGE_BITS, spec::PageSize};
 
@@ -9,6 +9,13 @@ const ACCESSED_OR_DIRTY: u64 = 3 << 5;
 const LARGE: u64 = 1 << 7;
 const GLOBAL: u64 = 1 << 8;
 const NO_EXECUTE: u64 = 1 << 63;
+const ARM_TABLE_OR_PAGE: u64 = 1 << 1;
+const ARM_USER: u64 = 1 << 6;
+const ARM_READ_ONLY: u64 = 1 << 7;
+const ARM_NOT_GLOBAL: u64 = 1 << 11;
+const ARM_KERNEL_CANNOT_RUN: u64 = 1 << 53;
+const ARM_USER_CANNOT_RUN: u64 = 1 << 54;
+pub const ARM_FRAME: u64 = 0x0000_FFFF_FFFF_F000;
 pub const FRAME: u64 = 0x000F_FFFF_FFFF_F000;
 
 /// The guest's physical memory.
@@ -43,6 +50,7 @@ pub struct Mapping {
     leaf: u64,
     leaf_address: u64,
     pub size: PageSize,
+    pub is_global: bool,
 }
 
 impl Mapping {
@@ -59,10 +67,6 @@ impl Mapping {
             Kind::Fetch => NO_EXECUTE,
         };
         self.forbidden & (needed | (u64::from(access.user) * USER)) == 0
-    }
-
-    pub fn is_global(&self) -> bool {
-        self.leaf & GLOBAL != 0
     }
 
     #[inline]
@@ -96,6 +100,45 @@ pub fn walk(
                 forbidden,
                 leaf: entry,
                 leaf_address: entry_address,
+                is_global: entry & GLOBAL != 0,
+                size: *PageSize::ALL.get(level as usize)?,
+            });
+        }
+    }
+    None
+}
+
+/// As [`walk`]. Only a leaf's permissions count: Linux forbids nothing more above it.
+pub fn walk_arm(
+    memory: &impl Memory,
+    root: u64,
+    address: u64,
+    mut visit: impl FnMut(u64),
+) -> Option<Mapping> {
+    let mut table = root;
+    for level in (0..4).rev() {
+        let shift = PAGE_BITS + 9 * level;
+        let leaf_address = table + (address >> shift & 511) * 8;
+        visit(leaf_address);
+        let entry = memory.read(leaf_address);
+        let has = |bit: u64| entry & bit != 0;
+        if !has(PRESENT) {
+            break;
+        }
+        table = entry & ARM_FRAME;
+        if level == 0 || !has(ARM_TABLE_OR_PAGE) {
+            let cannot_run = match has(ARM_USER) {
+                true => ARM_USER_CANNOT_RUN,
+                false => ARM_KERNEL_CANNOT_RUN,
+            };
+            return Some(Mapping {
+                frame: table >> shift << shift,
+                forbidden: (u64::from(has(ARM_READ_ONLY)) * WRITABLE)
+                    | (u64::from(!has(ARM_USER)) * USER)
+                    | (u64::from(has(cannot_run)) * NO_EXECUTE),
+                leaf: entry,
+                leaf_address,
+                is_global: !has(ARM_NOT_GLOBAL),
                 size: *PageSize::ALL.get(level as usize)?,
             });
         }

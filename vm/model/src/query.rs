@@ -1,6 +1,8 @@
-//! How a guest talks to the model: CPUID with EAX = [`LEAF`], and a request in ECX.
+//! How a guest talks to the model. Other machines ignore the question.
 //!
-//! The reply is in EDX:EAX, with [`LEAF`] in EBX. Other machines ignore the leaf.
+//! On x86 it runs CPUID with EAX = [`LEAF`] and a request in ECX. The reply is in EDX:EAX, with
+//! [`LEAF`] in EBX. On Arm it runs HINT #127 with a request in X0. The reply is in X0, with all
+//! bits of X1 set.
 
 pub const LEAF: u32 = 0x4D4F_444C;
 
@@ -20,3 +22,23 @@ pub const DEVICE_STALLS: u32 = 5;
 pub const READ: u32 = 0x100;
 /// Plus a [`Cost`](crate::Cost)'s number: reads the cycles that the calling CPU has spent on it.
 pub const SPENT: u32 = 0x200;
+
+/// For a guest's programs. There is no reply on any other machine.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub fn ask(request: u32) -> Option<u64> {
+    let reply = raw_cpuid::cpuid!(LEAF, request);
+    (reply.ebx == LEAF).then_some(u64::from(reply.edx) << 32 | u64::from(reply.eax))
+}
+
+/// For a guest's programs. There is no reply on any other machine.
+#[cfg(target_arch = "aarch64")]
+#[inline]
+pub fn ask(request: u32) -> Option<u64> {
+    let (mut value, mut replied) = (u64::from(request), 0_u64);
+    // SAFETY: the hint changes these two registers, or nothing.
+    unsafe {
+        std::arch::asm!("hint #127", inout("x0") value, inout("x1") replied, options(nostack));
+    }
+    (replied != 0).then_some(value)
+}

@@ -1,9 +1,9 @@
-//! The Rust side of `target/i386/tcg/model.h` in the QEMU series.
+//! The Rust side of `include/exec/timing-model.h` in the QEMU series.
 
 use crate::hooks::Cpu;
-use wary_model::{Access, Branch, BranchKind, Kind, Operation, Registers};
+use wary_model::{Access, ArmOperation, Branch, BranchKind, Kind, Operation, Registers};
 
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 pub const PMI: u64 = 1 << 63;
 pub const STEP: u64 = 1 << 62;
 
@@ -32,7 +32,7 @@ pub struct Machine {
     pub high_size: u64,
     pub max_cpus: u32,
     pub parallel: u32,
-    pub read_registers: extern "C" fn(&mut Registers),
+    pub read_registers: Option<extern "C" fn(&mut Registers)>,
 }
 
 #[repr(C)]
@@ -47,10 +47,12 @@ pub struct Ops {
     pub rdmsr: extern "C" fn(&mut Cpu, u32, &mut std::mem::MaybeUninit<u64>) -> Reply,
     pub wrmsr: extern "C" fn(&mut Cpu, u32, u64) -> Reply,
     pub rdpmc: extern "C" fn(&mut Cpu, u32, &mut std::mem::MaybeUninit<u64>) -> Reply,
+    pub query: extern "C" fn(&mut Cpu, u32, &mut u64) -> Reply,
+    pub read_amu: extern "C" fn(&mut Cpu, u32, &mut std::mem::MaybeUninit<u64>) -> Reply,
 }
 
 unsafe extern "C" {
-    pub fn qemu_plugin_x86_model(ops: *const std::ffi::c_void) -> bool;
+    pub fn qemu_plugin_timing_model(ops: *const std::ffi::c_void) -> bool;
 }
 
 /// Describes an access, or a block.
@@ -108,7 +110,29 @@ impl Flags {
     }
 }
 
-/// Decodes an `X86ModelEvent` and its operands.
+/// Decodes a `ModelEvent` and its operands, if it is Arm's alone.
+pub fn arm_operation(event: u32, a: u64, b: u64) -> Option<ArmOperation> {
+    Some(match event {
+        17 => ArmOperation::Eret,
+        18 => ArmOperation::Isb,
+        19 => ArmOperation::Dsb,
+        20 => ArmOperation::ReadCounter,
+        21 => ArmOperation::Tables([a, b]),
+        22 => ArmOperation::Tlbi {
+            op1: (a >> 7) as u8,
+            crm: (a >> 3 & 0xF) as u8,
+            op2: (a & 7) as u8,
+            operand: b,
+        },
+        23 => ArmOperation::PowerUp {
+            enabled: a as u32,
+            restores: b != 0,
+        },
+        _ => return None,
+    })
+}
+
+/// Decodes any other.
 pub fn operation(event: u32, a: u64, b: u64) -> Operation {
     match event {
         0 => Operation::Syscall,

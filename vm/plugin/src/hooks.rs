@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{cell::Cell, mem::MaybeUninit};
 use wary_model::{Branch, Fault, Machine, Registers, Topology, query};
 
-/// Where a CPU starts after a reset, of which QEMU says nothing else.
+/// Where an x86 CPU starts after a reset, of which QEMU says nothing else.
 const RESET_VECTOR: u64 = 0xFFFF_FFF0;
 
 pub static OPS: abi::Ops = abi::Ops {
@@ -23,6 +23,8 @@ pub static OPS: abi::Ops = abi::Ops {
     rdmsr,
     wrmsr,
     rdpmc,
+    query,
+    read_amu,
 };
 
 /// The guest has asked for memory to be modelled, which then lasts.
@@ -41,7 +43,7 @@ pub struct Cpu {
     progress: *mut Progress,
     /// The one that ends the running block.
     branch: Option<Branch>,
-    read_registers: extern "C" fn(&mut Registers),
+    read_registers: Option<extern "C" fn(&mut Registers)>,
 }
 
 impl Cpu {
@@ -65,7 +67,7 @@ impl Cpu {
         }
         machine.boundary(cpu, pc, || {
             let mut registers = Registers::default();
-            read_registers(&mut registers);
+            read_registers.inspect(|read| read(&mut registers));
             registers
         })
     }
@@ -149,6 +151,10 @@ extern "C" fn access(cpu: &mut Cpu, address: u64, flags: Flags) {
 
 extern "C" fn event(cpu: &mut Cpu, event: u32, a: u64, b: u64) {
     use wary_model::Operation::{Exception, Interrupt};
+    if let Some(operation) = abi::arm_operation(event, a, b) {
+        let (machine, cpu) = cpu.machine();
+        return machine.perform_arm(cpu, operation);
+    }
     let operation = abi::operation(event, a, b);
     // Only these change the mode. Others come in an instruction that may yet fault.
     if matches!(operation, Interrupt | Exception) {
@@ -204,6 +210,27 @@ extern "C" fn rdpmc(cpu: &mut Cpu, index: u32, value: &mut MaybeUninit<u64>) -> 
     let (machine, cpu) = cpu.caught_up();
     reply(Some(
         machine.rdpmc(cpu, index).map(|read| value.write(read)),
+    ))
+}
+
+extern "C" fn query(cpu: &mut Cpu, request: u32, value: &mut u64) -> Reply {
+    let (machine, cpu) = cpu.caught_up();
+    let Some(answer) = machine.query(cpu, request) else {
+        return Reply::Pass;
+    };
+    *value = answer;
+    match request {
+        query::START => Reply::Start,
+        _ => Reply::Done,
+    }
+}
+
+extern "C" fn read_amu(cpu: &mut Cpu, register: u32, value: &mut MaybeUninit<u64>) -> Reply {
+    let (machine, cpu) = cpu.caught_up();
+    reply(Some(
+        machine
+            .read_amu(cpu, register)
+            .map(|read| value.write(read)),
     ))
 }
 

@@ -77,7 +77,7 @@ fn install<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         "loaded twice"
     );
     // SAFETY: the table lives for ever, and has the layout of the version that it names.
-    let accepted = unsafe { abi::qemu_plugin_x86_model((&raw const hooks::OPS).cast()) };
+    let accepted = unsafe { abi::qemu_plugin_timing_model((&raw const hooks::OPS).cast()) };
     ensure!(accepted, "this QEMU has another version of the hooks");
     Ok(())
 }

@@ -1,10 +1,14 @@
 //! The whole machine: what an emulator calls.
 
+mod arm;
 mod precise;
+
+pub use arm::ArmOperation;
 
 use crate::{
     Access, Branch, BranchKind, Cost, Count, Counts, Fault, Kind, LINE_BITS, Memory, PAGE_BITS,
     Spec,
+    amu::Amu,
     branch_monitor::BranchMonitor,
     cpuid, energy,
     hierarchy::Hierarchy,
@@ -70,6 +74,7 @@ struct Cpu {
     cycles_reported: u64,
     mmu: Mmu,
     pmu: Pmu,
+    amu: Amu,
     branch_monitor: Option<BranchMonitor>,
     /// A counter has asked for the next interrupt.
     overflowed: bool,
@@ -100,6 +105,7 @@ impl<M: Memory> Machine<M> {
             cycles_reported: 0,
             mmu: Mmu::new(spec),
             pmu: Pmu::new(spec, threads_per_core > 1),
+            amu: Amu::default(),
             branch_monitor: spec.pmu.branch_monitoring.then(BranchMonitor::default),
             overflowed: false,
             speculation: Speculation::default(),

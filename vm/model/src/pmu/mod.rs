@@ -1,4 +1,4 @@
-//! One CPU's performance counters, behind Intel's registers or AMD's.
+//! One CPU's performance counters, behind Intel's registers or AMD's. An Arm CPU has none here.
 
 mod amd;
 mod counters;
@@ -122,7 +122,7 @@ impl Pmu {
     pub fn cpuid(&self) -> [u32; 4] {
         match self.vendor {
             Vendor::Intel => intel::cpuid(self),
-            Vendor::Amd => [0; 4],
+            Vendor::Amd | Vendor::Arm => [0; 4],
         }
     }
 
@@ -132,6 +132,7 @@ impl Pmu {
         match self.vendor {
             Vendor::Intel => intel::read_msr(self, msr),
             Vendor::Amd => amd::read_msr(self, msr).map(Ok),
+            Vendor::Arm => None,
         }
     }
 
@@ -146,6 +147,7 @@ impl Pmu {
         let written = match self.vendor {
             Vendor::Intel => intel::write_msr(self, msr, value, counts),
             Vendor::Amd => amd::write_msr(self, msr, value, counts),
+            Vendor::Arm => None,
         };
         self.counters.plan_check(counts);
         written
@@ -156,7 +158,7 @@ impl Pmu {
         match self.vendor {
             _ if (index as usize) < self.selects.len() => Ok(self.counters.values[index as usize]),
             Vendor::Intel => intel::read_fixed(self, index).ok_or(Fault),
-            Vendor::Amd => Err(Fault),
+            Vendor::Amd | Vendor::Arm => Err(Fault),
         }
     }
 }

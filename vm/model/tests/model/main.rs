@@ -1,6 +1,7 @@
 //! The model, driven as an emulator drives it.
 
 mod amd;
+mod arm;
 mod bandwidth;
 mod branch_monitor;
 mod caches;

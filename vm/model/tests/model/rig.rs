@@ -8,6 +8,7 @@ pub const SKYLAKE: &str = include_str!("../../../cpus/skylake.toml");
 pub const ICELAKE: &str = include_str!("../../../cpus/icelake.toml");
 pub const SKYLAKE_VM: &str = include_str!("../../../cpus/skylake-vm.toml");
 pub const CANNONLAKE: &str = include_str!("../../../cpus/cannonlake.toml");
+pub const NEOVERSE: &str = include_str!("../../../cpus/neoverse.toml");
 pub const ZEN3: &str = include_str!("../../../cpus/zen3.toml");
 
 pub const LINE: u64 = 64;

@@ -1,5 +1,7 @@
 //! A CPU's data file.
 
+mod checks;
+
 use crate::{Count, LINE_BITS, costs::Costs, pipeline::State};
 use serde::Deserialize;
 use std::{collections::BTreeMap, ops::RangeInclusive};
@@ -13,6 +15,10 @@ pub enum Error {
     Toml(#[from] toml::de::Error),
     #[error("expected `format = {FORMAT}`")]
     Format,
+    #[error("missing field `{0}`")]
+    Missing(String),
+    #[error("a CPU of this vendor has no `{0}`")]
+    Foreign(String),
     #[error("source `{0}` is not under [sources]")]
     UnknownSource(String),
     #[error("{name}: more than {limit} entries")]
@@ -82,6 +88,7 @@ pub struct Spec {
     #[serde(default)]
     pub vendor: Vendor,
     pub sources: BTreeMap<String, String>,
+    #[serde(default)]
     pub speculation: Speculation,
     pub caches: Caches,
     pub prefetcher: Prefetcher,
@@ -94,7 +101,10 @@ pub struct Spec {
     /// Without it, there is no RAPL.
     pub energy: Option<Energy>,
     pub costs: Costs,
+    #[serde(default)]
     pub pmu: Pmu,
+    /// Arm's activity monitors.
+    pub amu: Option<Amu>,
     /// Makes CPUID call this CPU and those after it efficiency cores. They work as the others do.
     pub first_efficiency_core: Option<Figure>,
     #[serde(default)]
@@ -136,7 +146,7 @@ pub struct Announcement {
     pub alone: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Speculation {
     pub arch_capabilities: Figure<u64>,
@@ -171,6 +181,7 @@ pub enum Vendor {
     #[default]
     Intel,
     Amd,
+    Arm,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -232,7 +243,7 @@ impl PageSize {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pmu {
     pub version: Figure,
@@ -253,6 +264,23 @@ pub struct Pmu {
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Amu {
+    /// Cycles in a tick of the generic timer, at whose rate the constant counter runs.
+    pub cycles_per_tick: Figure,
+    pub auxiliary: Vec<Auxiliary>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Auxiliary {
+    /// The number in its AMEVTYPER1.
+    pub event: u16,
+    pub counts: Vec<Count>,
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
 pub struct Pipeline {
     pub source: String,
     /// By event and umask: what it adds in a cycle of each state.
@@ -260,7 +288,7 @@ pub struct Pipeline {
     pub levels: BTreeMap<EventCode, BTreeMap<State, u8>>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Events {
     pub source: String,
     /// By event and umask, written like `24/E1`.
@@ -282,144 +310,5 @@ impl TryFrom<String> for EventCode {
             .and_then(|(event, umask)| Some([byte(event)?, byte(umask)?]))
             .map(|bytes| Self(u16::from_le_bytes(bytes)))
             .ok_or(Error::EventCode(text))
-    }
-}
-
-impl Spec {
-    pub fn parse(text: &str) -> Result<Self, Error> {
-        let table: toml::Table = text.parse()?;
-        if table.get("format") != Some(&FORMAT.into()) {
-            return Err(Error::Format);
-        }
-        let spec: Self = toml::from_str(text)?;
-        spec.check_sources(&table.into())?;
-        spec.check_numbers()?;
-        Ok(spec)
-    }
-
-    fn check_sources(&self, value: &toml::Value) -> Result<(), Error> {
-        if let Some(source) = value.get("source").and_then(toml::Value::as_str)
-            && source != "assumed"
-            && !self.sources.contains_key(source)
-        {
-            return Err(Error::UnknownSource(source.into()));
-        }
-        match value {
-            toml::Value::Table(table) => table.values().try_for_each(|v| self.check_sources(v)),
-            toml::Value::Array(array) => array.iter().try_for_each(|v| self.check_sources(v)),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_numbers(&self) -> Result<(), Error> {
-        let Caches { l1i, l1d, l2, llc } = &self.caches;
-        for (name, cache) in [
-            ("caches.l1i", l1i),
-            ("caches.l1d", l1d),
-            ("caches.l2", l2),
-            ("caches.llc", llc),
-        ] {
-            check_geometry(name, cache.lines(), cache.ways, 1 << 23)?;
-        }
-        for (name, arrays) in [
-            ("tlbs.instruction", &self.tlbs.instruction),
-            ("tlbs.data", &self.tlbs.data),
-            ("tlbs.second_level", &self.tlbs.second_level),
-        ] {
-            for array in arrays {
-                check_geometry(name, array.entries, array.ways, 1 << 16)?;
-            }
-            let holders = |size| arrays.iter().filter(|a| a.pages.contains(&size)).count();
-            if PageSize::ALL.map(holders) != [1; 3] {
-                return Err(Error::PageSizes { name });
-            }
-        }
-        let Latency {
-            l1,
-            l2,
-            llc,
-            memory,
-            memory_jitter,
-            device,
-            ..
-        } = &self.latency;
-        let any = u64::from(u32::MAX);
-        let (versions, counters) = match self.vendor {
-            Vendor::Intel => (2..=4, 1..=8),
-            Vendor::Amd => (1..=1, 6..=6),
-        };
-        let predictor = self.predictor.iter().flat_map(|predictor| {
-            [
-                ("predictor.returns", &predictor.returns, 1..=1 << 10),
-                ("predictor.targets", &predictor.targets, 4..=1 << 20),
-                ("predictor.directions", &predictor.directions, 4..=1 << 20),
-            ]
-        });
-        let energy = self.energy.as_ref();
-        let optional = [
-            (
-                "memory_bandwidth",
-                self.memory_bandwidth.as_ref(),
-                100..=1_000_000,
-            ),
-            ("energy.unit", energy.map(|it| &it.unit), 0..=31),
-            (
-                "energy.memory_unit",
-                energy.map(|it| &it.memory_unit),
-                0..=31,
-            ),
-            ("pmu.slots", self.pmu.slots.as_ref(), 1..=16),
-            (
-                "pmu.pebs.format",
-                self.pmu.pebs.as_ref().map(|it| &it.format),
-                3..=4,
-            ),
-        ];
-        let optional = optional
-            .into_iter()
-            .filter_map(|(name, figure, range)| Some((name, figure?, range)));
-        for (name, figure, range) in predictor.chain(optional).chain([
-            ("pmu.version", &self.pmu.version, versions),
-            (
-                "pmu.general_counters",
-                &self.pmu.general_counters,
-                counters.clone(),
-            ),
-            (
-                "pmu.general_counters_with_smt",
-                &self.pmu.general_counters_with_smt,
-                counters,
-            ),
-            ("pmu.counter_bits", &self.pmu.counter_bits, 32..=63),
-            ("prefetcher.streams", &self.prefetcher.streams, 1..=256),
-            ("latency.l2", l2, l1.get()..=any),
-            ("latency.llc", llc, l2.get()..=any),
-            (
-                "latency.memory",
-                memory,
-                llc.get() + memory_jitter.get()..=any,
-            ),
-            ("latency.device", device, l1.get()..=any),
-        ]) {
-            if !range.contains(&figure.get()) {
-                return Err(Error::Range { name, range });
-            }
-        }
-        Ok(())
-    }
-}
-
-fn check_geometry(
-    name: &'static str,
-    entries: usize,
-    ways: usize,
-    limit: usize,
-) -> Result<(), Error> {
-    if entries > limit {
-        Err(Error::TooLarge { name, limit })
-    } else if ways == 0 || !entries.is_multiple_of(ways) || !(entries / ways).is_power_of_two() {
-        Err(Error::Sets { name })
-    } else {
-        Ok(())
     }
 }
