@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use crate::Set;
 
 /// About so many could have run in the time of one trip to memory.
-const INSTRUCTIONS_A_MISS: f64 = 200.0;
+pub(crate) const INSTRUCTIONS_A_MISS: f64 = 200.0;
 
 /// What a group did.
 #[derive(Clone, Copy, Debug, Default)]

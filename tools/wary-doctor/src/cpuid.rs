@@ -1,7 +1,5 @@
 //! The bits of CPUID that decide Linux's mitigations, and that /proc/cpuinfo leaves out.
 
-use raw_cpuid::cpuid;
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cpuid {
     pub ibrs: bool,
@@ -19,7 +17,14 @@ pub struct Cpuid {
 }
 
 impl Cpuid {
-    pub fn of_this_cpu() -> Self {
+    #[cfg(not(target_arch = "x86_64"))]
+    pub fn of_this_cpu() -> Option<Self> {
+        None
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn of_this_cpu() -> Option<Self> {
+        use raw_cpuid::cpuid;
         let bit = |register: u32, number: u32| register >> number & 1 == 1;
         // A leaf past the last one answers with another's contents.
         let leaf = |number: u32, part: u32| {
@@ -28,7 +33,7 @@ impl Cpuid {
         let (parts, features) = leaf(7, 0).map_or((0, 0), |it| (it.eax, it.edx));
         let controls = leaf(7, 2).filter(|_| parts >= 2).map_or(0, |it| it.edx);
         let (amd, tsa) = leaf(0x8000_0021, 0).map_or((0, 0), |it| (it.eax, it.ecx));
-        Self {
+        Some(Self {
             ibrs: bit(features, 26),
             arch_capabilities: bit(features, 29),
             bhi_control: bit(controls, 4),
@@ -37,6 +42,6 @@ impl Cpuid {
             free_of_tsa: bit(tsa, 1) && bit(tsa, 2) && bit(tsa, 7),
             free_of_srso: bit(amd, 29) || bit(amd, 30),
             ibpb_clears_types: bit(amd, 28),
-        }
+        })
     }
 }

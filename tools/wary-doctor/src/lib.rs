@@ -6,6 +6,7 @@
 
 #![forbid(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod arm_cores;
 pub mod cost;
 pub mod cpuid;
 pub mod cpus;

@@ -9,6 +9,7 @@ use wary_core::text::printable;
 use wary_pmu::cpu_events::{self, Codes};
 
 use crate::Result;
+use crate::arm_cores::Core;
 use crate::cpuid::Cpuid;
 use crate::files::{Files, MOST_BYTES};
 
@@ -36,6 +37,8 @@ pub struct Machine {
     /// A container may have no /sys, and then nothing is known of the counters or the kernel.
     pub has_sys: bool,
     pub has_counters: bool,
+    /// Only a wary kernel shows Arm's.
+    pub has_activity_monitors: bool,
     pub smt: bool,
     pub xen_pv: bool,
     /// The kernel's part of all busy time since boot.
@@ -91,6 +94,7 @@ impl Machine {
             command_line: text("proc/cmdline")?,
             has_sys: files.has_folder(CPUS)?,
             has_counters: (pmus.iter().flatten()).any(|it| it == "cpu" || it == "cpu_core"),
+            has_activity_monitors: pmus.iter().flatten().any(|it| it == "amu"),
             smt: text(&format!("{CPUS}/smt/active"))? == "1",
             xen_pv: text("sys/hypervisor/guest_type")? == "PV"
                 || vulnerabilities.values().any(says_xen),
@@ -141,6 +145,24 @@ impl Machine {
         self.field("bugs").split_whitespace().any(|it| it == bug)
     }
 
+    /// A kernel for 32 bits has other features.
+    pub fn is_arm(&self) -> bool {
+        self.field("Features")
+            .split_whitespace()
+            .any(|it| it == "asimd")
+    }
+
+    /// An Arm CPU has only numbers.
+    pub fn cpu_name(&self) -> String {
+        let [maker, part] = ["CPU implementer", "CPU part"].map(|it| self.field(it));
+        match Core::of(self) {
+            Some(core) => core.name.into(),
+            None if self.is_arm() => format!("Arm part {part} of implementer {maker}"),
+            None => self.field("model name").into(),
+        }
+    }
+
+    /// Always false on Arm, where nothing shows it.
     pub fn is_virtual(&self) -> bool {
         self.has_flag("hypervisor")
     }

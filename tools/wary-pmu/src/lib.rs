@@ -4,12 +4,12 @@
 
 #![forbid(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod amu;
 pub mod branches;
 pub mod counters;
 pub mod cpu_events;
 pub mod energy;
 pub mod events;
-#[cfg(target_arch = "x86_64")]
 pub mod liveness;
 pub mod meter;
 pub mod sampling;

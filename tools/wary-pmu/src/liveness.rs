@@ -1,6 +1,7 @@
 //! Whether the detector's events really count. KVM lets a guest program an event that the host
 //! has filtered out, and the counter then stays at zero, so each event is made to happen.
 
+#[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{_mm_clflush, _mm_mfence};
 use std::io::{self, ErrorKind};
 use std::ptr::read_volatile;
@@ -162,6 +163,7 @@ impl Exercise {
         // Unwritten pages would all be the one page of zeros.
         scattered().for_each(|at| memory[at] = 1);
         // SAFETY: every x86-64 CPU has these instructions, and the lines are ours.
+        #[cfg(target_arch = "x86_64")]
         unsafe {
             scattered().for_each(|at| _mm_clflush(&memory[at]));
             _mm_mfence();

@@ -51,6 +51,11 @@ pub enum Event {
     CacheMisses,
     /// Nanoseconds on a CPU. It needs no counter.
     CpuTime,
+    /// One of Arm's activity monitors, which always count the kernel too.
+    Activity {
+        pmu: u32,
+        counter: u8,
+    },
 }
 
 /// Threads and processes that start later are counted with their parents.
@@ -152,7 +157,13 @@ impl Meter {
             Event::Instructions => Builder::new(Hardware::INSTRUCTIONS),
             Event::CacheMisses => Builder::new(Hardware::CACHE_MISSES),
             Event::CpuTime => Builder::new(Software::CPU_CLOCK),
+            Event::Activity { pmu, counter } => {
+                let mut builder = Builder::new(Raw::new(counter.into()));
+                builder.attrs_mut().type_ = pmu;
+                builder
+            }
         };
+        let kernel = kernel || matches!(event, Event::Activity { .. });
         builder
             .exclude_kernel(!kernel)
             .exclude_hv(!kernel)
@@ -181,9 +192,14 @@ impl Meter {
             }
             Subject::Cgroup(folder) => {
                 let open = |cpu| builder.observe_cgroup(folder).one_cpu(cpu).build();
-                counted_cpus(event)?
-                    .into_iter()
-                    .map(open)
+                // Not every CPU need have each activity monitor.
+                let is_lacking = |it: &io::Result<Counter>| {
+                    let lacks = |error: &io::Error| errno(error) == Errno::EOPNOTSUPP;
+                    matches!(event, Event::Activity { .. }) && it.as_ref().is_err_and(lacks)
+                };
+                let opened = counted_cpus(event)?.into_iter().map(open);
+                opened
+                    .filter(|it| !is_lacking(it))
                     .collect::<io::Result<_>>()?
             }
         };

@@ -2,23 +2,26 @@
 
 use std::time::{Duration, Instant};
 
+use wary_pmu::amu::{self, Amu};
 use wary_pmu::meter::{self, Event, Meter, Subject};
 use wary_pmu::topdown::Formulas;
 
 use super::Error;
 use super::freezer::Freezer;
-use crate::machine::{Work, quotient};
+use crate::machine::{INSTRUCTIONS_A_MISS, Work, quotient};
 
 const RETIRING: &str = "retiring";
 /// Longer than perf takes to give each event a turn on the counters.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// For a cgroup's processes to stop. One that waits for a disk takes longer, but does not fork.
 const FREEZING: Duration = Duration::from_millis(10);
-const ALWAYS: [Event; 3] = [Event::CpuTime, Event::Instructions, Event::CacheMisses];
+const USUAL: [Event; 3] = [Event::CpuTime, Event::Instructions, Event::CacheMisses];
 
 /// What to count on this machine.
 pub struct Gauges {
     kernel: bool,
+    /// For CPU time, instructions and misses.
+    always: [Event; 3],
     formulas: Option<Formulas>,
     /// Those of the formula for retiring, or else only cycles.
     useful: Vec<(String, Event)>,
@@ -29,6 +32,9 @@ pub(super) struct Meters(Vec<Meter>);
 impl Gauges {
     /// Fails unless instructions can be counted.
     pub fn find() -> Result<Self, Error> {
+        if let Some(gauges) = Amu::find().and_then(|amu| Self::of_activity(&amu)) {
+            return Ok(gauges);
+        }
         let kernel = meter::may_count_kernel()?;
         if count_own(Event::Instructions)? == 0.0 {
             return Err(Error::DeadCounters);
@@ -41,15 +47,35 @@ impl Gauges {
             let works = formulas.share(RETIRING, &count)? > 0.0;
             works.then_some(Self {
                 kernel,
+                always: USUAL,
                 formulas: Some(formulas),
                 useful,
             })
         });
         Ok(of_formulas.unwrap_or_else(|| Self {
             kernel,
+            always: USUAL,
             formulas: None,
             useful: vec![(String::new(), Event::Cycles)],
         }))
+    }
+
+    fn of_activity(amu: &Amu) -> Option<Self> {
+        let [cycles, instructions, stalls] =
+            [amu::CORE_CYCLES, amu::INSTRUCTIONS, amu::MEMORY_STALLS]
+                .map(|name| amu.usable(name).ok()?);
+        Some(Self {
+            kernel: true,
+            always: [Event::CpuTime, instructions?, stalls?],
+            formulas: None,
+            useful: vec![(String::new(), cycles?)],
+        })
+    }
+
+    /// If so, misses are worked out from the cycles that they stall.
+    #[must_use]
+    pub fn uses_activity_monitors(&self) -> bool {
+        self.always != USUAL
     }
 
     /// If not, instructions a cycle stand for the share of slots that retire.
@@ -60,7 +86,10 @@ impl Gauges {
 
     pub(super) fn open(&self, cgroup: &Freezer) -> Result<Meters, Error> {
         let open = |subject| {
-            let events = ALWAYS.into_iter().chain(self.useful.iter().map(|it| it.1));
+            let events = self
+                .always
+                .into_iter()
+                .chain(self.useful.iter().map(|it| it.1));
             let meters = events.map(|event| Meter::open(subject, event, self.kernel, true));
             Ok(Meters(meters.collect::<Result<_, _>>()?))
         };
@@ -84,8 +113,12 @@ impl Gauges {
             .iter_mut()
             .map(|it| Ok(it.gain()?.estimate().unwrap_or(0.0)));
         let counts: Vec<f64> = counts.collect::<Result<_, meter::Error>>()?;
-        let (cpu_seconds, instructions, misses) = (counts[0] / 1e9, counts[1], counts[2]);
-        let useful = &counts[ALWAYS.len()..];
+        let (cpu_seconds, instructions) = (counts[0] / 1e9, counts[1]);
+        let misses = match self.uses_activity_monitors() {
+            true => counts[2] / INSTRUCTIONS_A_MISS,
+            false => counts[2],
+        };
+        let useful = &counts[self.always.len()..];
         let count = |name: &str| Some(useful[self.useful.iter().position(|it| it.0 == name)?]);
         let share = match &self.formulas {
             Some(formulas) => formulas.share(RETIRING, &count).unwrap_or(0.0),

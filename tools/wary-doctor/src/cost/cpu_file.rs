@@ -45,11 +45,11 @@ impl CpuFile {
 
         let costs = self.table("costs")?;
         for (key, cycles) in [
-            ("lfence", Some(measured.lfence)),
-            ("mfence", Some(measured.mfence)),
-            ("verw", Some(measured.verw)),
-            ("rdtsc", Some(measured.rdtsc)),
-            ("cpuid", Some(measured.cpuid)),
+            ("lfence", measured.lfence),
+            ("mfence", measured.mfence),
+            ("verw", measured.verw),
+            ("rdtsc", measured.rdtsc),
+            ("cpuid", measured.cpuid),
             ("rdpmc", measured.rdpmc),
         ] {
             let Some(cycles) = cycles else { continue };

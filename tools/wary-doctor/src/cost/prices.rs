@@ -122,6 +122,7 @@ pub struct Prices {
     bhb_loop: Span,
     rsb_fill: Span,
     lfence: Span,
+    has_bhb_at_faults: bool,
     /// Only the kernel can run PTI and IBRS. Where it does, they are what is left of a timed
     /// system call once all else is taken off.
     privileged: Option<(Vec<Mitigation>, Span)>,
@@ -138,8 +139,8 @@ impl Prices {
         runs: &BTreeSet<Mitigation>,
         measured: Option<&Measured>,
     ) -> Self {
-        let price = |assumed, timed: fn(&Measured) -> f64| {
-            measured.map_or(assumed, |it| IN_PLACE * timed(it))
+        let price = |assumed, timed: fn(&Measured) -> Option<f64>| {
+            measured.and_then(timed).map_or(assumed, |it| IN_PLACE * it)
         };
         // CPUID exits too, and the hypervisor has as little to do for it.
         let exit = machine.is_virtual().then(|| price(EXIT, |it| it.cpuid));
@@ -161,7 +162,9 @@ impl Prices {
             verw: price(VERW, |it| it.verw),
             bhb_loop: price(BHB_LOOP, |it| it.bhb_loop),
             rsb_fill: price(RSB_FILL, |it| it.rsb_fill),
-            lfence: price(LFENCE, |it| it.lfence),
+            // Arm changes its vectors, and so needs no fence after a skip.
+            lfence: price(LFENCE, |it| it.lfence) * f64::from(!machine.is_arm()),
+            has_bhb_at_faults: machine.is_arm(),
             // On a wary kernel, the call that was timed may have skipped them.
             privileged: (measured.filter(|_| machine.wary.is_none())).map(|it| remainder(all, it)),
             monitor_switch,
@@ -190,9 +193,10 @@ impl Prices {
             + price(Mitigation::Verw, self.verw)
             + price(Mitigation::Untrain, self.untraining)
             + price(Mitigation::Ibpb, IBPB);
+        let bhb = price(Mitigation::Bhb, self.bhb_loop);
         Toll {
-            syscall: fault + price(Mitigation::Bhb, self.bhb_loop),
-            fault,
+            syscall: fault + bhb,
+            fault: fault + bhb * f64::from(self.has_bhb_at_faults),
             switch: price(Mitigation::Rsb, self.rsb_fill),
             kernel: price(Mitigation::Thunks, self.thunks),
         }
@@ -221,10 +225,10 @@ fn only_privileged(mitigations: &[Mitigation]) -> Vec<Mitigation> {
 fn remainder(all: &[Sheddable], measured: &Measured) -> (Vec<Mitigation>, Span) {
     let paid = all.iter().filter(|it| it.state == State::On);
     let paid = Vec::from_iter(paid.map(|it| it.name));
-    let timed = paid.iter().map(|name| match name {
+    let timed = paid.iter().filter_map(|name| match name {
         Mitigation::Verw => measured.verw,
         Mitigation::Bhb => measured.bhb_loop,
-        _ => 0.0,
+        _ => None,
     });
     let left = Span::exactly(measured.syscall - timed.sum::<f64>()) - BARE_SYSCALL;
     (only_privileged(&paid), left.map(|it| it.max(0.0)))

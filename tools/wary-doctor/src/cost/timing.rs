@@ -12,13 +12,13 @@ use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
-use perf_event::events::Hardware;
-use perf_event::{Builder, Sampler};
 use serde::Serialize;
 
 use super::crossings::{self, Echo};
 use super::sequences::{self, CHAIN};
 use super::syscalls;
+use crate::arm_cores::Core;
+use crate::machine::Machine;
 use crate::{Error, Result};
 
 const LONGEST: Duration = Duration::from_secs(2);
@@ -32,20 +32,20 @@ const PAUSE: Duration = Duration::from_millis(20);
 const PATIENCE: u32 = 25;
 const PROGRESS: f64 = 0.01;
 
-/// Core cycles over the plain form.
+/// Core cycles over the plain form. Arm has none of x86's sequences, and a loop only on some cores.
 #[derive(Clone, Debug, Serialize)]
 pub struct Measured {
     /// The core's frequency, by which times became cycles.
     pub core_ghz: f64,
-    pub safe_ret: f64,
-    pub retpoline: f64,
-    pub lfence: f64,
-    pub verw: f64,
-    pub bhb_loop: f64,
-    pub rsb_fill: f64,
-    pub mfence: f64,
-    pub rdtsc: f64,
-    pub cpuid: f64,
+    pub safe_ret: Option<f64>,
+    pub retpoline: Option<f64>,
+    pub lfence: Option<f64>,
+    pub verw: Option<f64>,
+    pub bhb_loop: Option<f64>,
+    pub rsb_fill: Option<f64>,
+    pub mfence: Option<f64>,
+    pub rdtsc: Option<f64>,
+    pub cpuid: Option<f64>,
     /// None where user mode may not read a counter.
     pub rdpmc: Option<f64>,
     pub syscall: f64,
@@ -72,7 +72,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn of(sequence: fn(u64)) -> Self {
+    fn of(sequence: impl Fn(u64) + 'a) -> Self {
         Self::new(move |turns| Ok(time(|| sequence(turns))))
     }
 
@@ -99,14 +99,15 @@ fn time(work: impl FnOnce()) -> Duration {
 
 impl Measured {
     /// `counting` also times a counted system call, which slows all of this machine's meanwhile.
-    pub fn here(counting: bool) -> Result<Self> {
+    pub fn here(machine: &Machine, counting: bool) -> Result<Self> {
+        let rounds = Core::of(machine).map(|core| core.rounds);
         // A thread of its own, so that the caller's children may still use every CPU.
-        let measured = thread::spawn(move || Self::on_one_cpu(counting)).join();
+        let measured = thread::spawn(move || Self::on_one_cpu(rounds, counting)).join();
         let measured = measured.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         measured.map_err(Error::Timing)
     }
 
-    fn on_one_cpu(counting: bool) -> io::Result<Self> {
+    fn on_one_cpu(rounds: Option<u64>, counting: bool) -> io::Result<Self> {
         let deadline = Instant::now() + LONGEST;
         let mut cpu = CpuSet::new();
         cpu.set(sched_getcpu()?)?;
@@ -114,27 +115,17 @@ impl Measured {
 
         let (mut child, mut own) = (Echo::of_child()?, Echo::of_own_pipe()?);
         let mut trials = BTreeMap::from([
-            ("nothing", Trial::of(sequences::nothing)),
-            ("chain", Trial::of(sequences::chain)),
-            ("plain_ret", Trial::of(sequences::plain_ret)),
-            ("safe_ret", Trial::of(sequences::safe_ret)),
-            ("plain_call", Trial::of(sequences::plain_call)),
-            ("retpoline", Trial::of(sequences::retpoline)),
-            ("lfence", Trial::of(sequences::lfence)),
-            ("verw", Trial::of(sequences::verw)),
-            ("bhb_loop", Trial::of(sequences::bhb_loop)),
-            ("rsb_fill", Trial::of(sequences::rsb_fill)),
-            ("mfence", Trial::of(sequences::mfence)),
-            ("rdtsc", Trial::of(sequences::rdtsc)),
-            ("clear", Trial::of(sequences::clear)),
-            ("cpuid", Trial::of(sequences::cpuid)),
             ("syscall", Trial::of(crossings::syscall)),
             ("fault", Trial::new(crossings::faults)),
             ("own_pipe", Trial::new(|turns| own.round_trips(turns))),
             ("round_trip", Trial::new(|turns| child.round_trips(turns))),
         ]);
+        for (name, sequence) in sequences::all(rounds) {
+            trials.insert(name, Trial::of(sequence));
+        }
         settle(&mut trials, deadline)?;
         // These come later, because an open counter slows every switch or every call.
+        #[cfg(target_arch = "x86_64")]
         if let Some(_leave) = leave_to_read_counters() {
             trials.insert("rdpmc", briefly(sequences::rdpmc)?);
         }
@@ -151,15 +142,15 @@ impl Measured {
         let if_tried = |name, plain| trials.contains_key(name).then(|| over(name, plain));
         Ok(Self {
             core_ghz: (core_ghz * 1000.0).round() / 1000.0,
-            safe_ret: over("safe_ret", "plain_ret"),
-            retpoline: over("retpoline", "plain_call"),
-            lfence: over("lfence", "nothing"),
-            verw: over("verw", "nothing"),
-            bhb_loop: over("bhb_loop", "nothing"),
-            rsb_fill: over("rsb_fill", "nothing"),
-            mfence: over("mfence", "nothing"),
-            rdtsc: over("rdtsc", "nothing"),
-            cpuid: over("cpuid", "clear"),
+            safe_ret: if_tried("safe_ret", "plain_ret"),
+            retpoline: if_tried("retpoline", "plain_call"),
+            lfence: if_tried("lfence", "nothing"),
+            verw: if_tried("verw", "nothing"),
+            bhb_loop: if_tried("bhb_loop", "nothing"),
+            rsb_fill: if_tried("rsb_fill", "nothing"),
+            mfence: if_tried("mfence", "nothing"),
+            rdtsc: if_tried("rdtsc", "nothing"),
+            cpuid: if_tried("cpuid", "clear"),
             rdpmc: if_tried("rdpmc", "clear"),
             syscall: over("syscall", "nothing"),
             fault: over("fault", "nothing"),
@@ -201,7 +192,9 @@ fn briefly(sequence: fn(u64)) -> io::Result<Trial<'static>> {
 }
 
 /// While a process has a counter mapped, the kernel may let it use RDPMC.
-fn leave_to_read_counters() -> Option<Sampler> {
+#[cfg(target_arch = "x86_64")]
+fn leave_to_read_counters() -> Option<perf_event::Sampler> {
+    use perf_event::{Builder, events::Hardware};
     let counter = Builder::new(Hardware::INSTRUCTIONS).enabled(true).build();
     let mapped = counter.ok()?.sampled(0).ok()?;
     mapped.read_user().count().map(|_| mapped)

@@ -7,6 +7,7 @@ use serde::Serialize;
 use strum::{EnumMessage, IntoStaticStr};
 
 use super::traits::Traits;
+use crate::arm_cores::Core;
 use crate::machine::Machine;
 
 /// The comment on each is what `wary doctor` prints as its cost.
@@ -82,7 +83,25 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// As spectre_bhb_enable_mitigation() in arch/arm64/kernel/proton-pack.c. KPTI never goes by level.
+    fn of_arm(machine: &Machine) -> Self {
+        let pti = paid(machine, Pti);
+        let bhb = Core::of(machine).is_some() && machine.says("spectre_v2") != "Not affected";
+        Self {
+            runs: those_that_hold([(Pti, pti), (Bhb, bhb)]),
+            global: those_that_hold([(Pti, pti)]),
+            barrier_flaw: None,
+            lacks_microcode_for: None,
+            assumed: Vec::from_iter(
+                bhb.then_some("it lacks ECBHB, which only a wary kernel shows"),
+            ),
+        }
+    }
+
     pub fn of(machine: &Machine) -> Self {
+        if machine.is_arm() {
+            return Self::of_arm(machine);
+        }
         let mut cpu = Traits::of(machine);
         let (verw, lacks_microcode_for) = verw(machine, &mut cpu);
         let chosen = machine.option("spectre_v2").unwrap_or_default();
@@ -190,6 +209,11 @@ pub fn paid(machine: &Machine, mitigation: Mitigation) -> bool {
         Verw => ["mds", "tsx_async_abort", "reg_file_data_sampling", "tsa"]
             .into_iter()
             .any(clears),
+        // A core that clears its history by itself has the same text.
+        Bhb if machine.is_arm() => {
+            Core::of(machine).is_some()
+                && (branches.ends_with(", BHB") || branches.contains("eBPF"))
+        }
         // The warning about eBPF takes the place of the whole text.
         Bhb if branches.contains("unprivileged eBPF") => {
             machine.has_bug("bhi") && !Traits::of(machine).bhi_control()

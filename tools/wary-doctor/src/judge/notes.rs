@@ -1,7 +1,9 @@
 //! What an operator should know beside the verdict.
 
 use super::mitigations::{Mitigation, NO_IBPB, Selection};
-use super::report::{Events, Report, State, Verdict, exposes_siblings, may_hide_siblings};
+use super::report::{
+    Events, Report, State, Verdict, exposes_siblings, is_supported, may_hide_siblings,
+};
 use crate::machine::Machine;
 
 /// Below this share of busy time in the kernel, no mitigation of its entries matters.
@@ -21,7 +23,7 @@ pub fn on(report: &Report, machine: &Machine, selection: &Selection) -> Vec<Stri
              microcode, and trusted processes would then skip that."
         ));
     }
-    if machine.wary.is_none() && machine.has_flag("lm") {
+    if machine.wary.is_none() && is_supported(machine) {
         if report.generation.is_none() {
             notes.push(
                 "This CPU is not in wary's table, so a flaw that this kernel does not report may \

@@ -9,6 +9,7 @@ use wary_pmu::liveness;
 
 use super::mitigations::{Mitigation, Selection, paid};
 use super::notes;
+use crate::arm_cores::Core;
 use crate::cost::{Forecast, Measured, MonitorCost, Prices, Work};
 use crate::cpus::Cpu;
 use crate::machine::Machine;
@@ -97,11 +98,14 @@ pub struct Report {
     pub cpu: String,
     /// Its row in the table.
     pub generation: Option<&'static str>,
+    #[serde(skip)]
+    pub is_arm: bool,
     pub virtual_machine: bool,
     pub wary: Support,
     pub mode: Option<String>,
     pub monitor_state: Option<String>,
     pub counters: bool,
+    pub activity_monitors: bool,
     pub monitor_knows_cpu: bool,
     pub events: Option<Events>,
     pub smt: bool,
@@ -135,7 +139,7 @@ pub struct Trials {
 impl Report {
     pub fn of(machine: &Machine, trials: Trials) -> Self {
         let mut selection = Selection::of(machine);
-        if !machine.has_flag("lm") {
+        if !is_supported(machine) {
             selection.runs.clear();
             selection.global.clear();
         }
@@ -152,13 +156,16 @@ impl Report {
         let wary = machine.wary.as_ref();
         let from_files = wary.map_or(Support::Stock, |_| Support::On);
         let mut report = Self {
-            cpu: machine.field("model name").into(),
-            generation: Cpu::of(machine).map(|cpu| cpu.name),
+            cpu: machine.cpu_name(),
+            generation: (Cpu::of(machine).map(|cpu| cpu.name))
+                .or(Core::of(machine).map(|it| it.name)),
+            is_arm: machine.is_arm(),
             virtual_machine: machine.is_virtual(),
             wary: trials.support.unwrap_or(from_files),
             mode: wary.map(|it| it.mode.clone()),
             monitor_state: (wary.map(|it| it.monitor_state.clone())).filter(|it| !it.is_empty()),
             counters: machine.has_counters,
+            activity_monitors: machine.has_activity_monitors,
             monitor_knows_cpu: machine.monitor_knows_cpu(),
             events: trials.events,
             smt: machine.smt,
@@ -202,6 +209,7 @@ impl Report {
 
     fn why_unwatched(&self) -> Option<&'static str> {
         match self.monitor_state.as_deref() {
+            _ if self.is_arm => Some("arm64 has no detect mode."),
             Some("running") => None,
             Some(state) if state.starts_with("blind") => Some("The monitor is blind."),
             _ if !self.counters => Some("There are no counters to watch trusted processes with."),
@@ -219,6 +227,12 @@ impl Report {
         }
         if machine.vulnerabilities.is_empty() && !(machine.has_sys && self.generation.is_some()) {
             let reason = "/sys does not list this CPU's vulnerabilities.";
+            return (Verdict::Unknown, reason);
+        }
+        let is_in_doubt = self.is_arm && self.generation.is_none() && machine.wary.is_none();
+        if is_in_doubt && machine.says("spectre_v2") != "Not affected" {
+            let reason =
+                "This core may run a sequence against Spectre-BHB, or clear its history by itself.";
             return (Verdict::Unknown, reason);
         }
         if self.to_shed().next().is_none() {
@@ -256,6 +270,10 @@ fn sheddable(machine: &Machine, selection: &Selection, name: Mitigation) -> Shed
     // A wary kernel's own word beats any forecast.
     if let Some(wary) = machine.wary.as_ref().filter(|it| !it.skipped.is_empty()) {
         skipped = wary.skipped.split(' ').any(|word| word == name.name());
+        // On Arm it is also the only word on whether there is a sequence at all.
+        if machine.is_arm() && name == Mitigation::Bhb {
+            (paid, runs) = (false, false);
+        }
         paid |= skipped;
         runs |= skipped || (paid && !is_global);
     }
@@ -300,11 +318,17 @@ fn strict_keeps(machine: &Machine, selection: &Selection, all: &[Sheddable]) -> 
     )
 }
 
+pub(super) fn is_supported(machine: &Machine) -> bool {
+    machine.has_flag("lm") || machine.is_arm()
+}
+
 /// As arch_wary_init(). Linux 6.12 leaves FRED off unless it is asked for.
 fn refusal(machine: &Machine) -> Option<&'static str> {
     let needs_pti = || Selection::of(machine).runs.contains(&Mitigation::Pti);
-    if !machine.has_flag("lm") {
-        Some("wary is for x86-64 alone.")
+    if !is_supported(machine) {
+        Some("wary is for x86-64 and arm64 alone.")
+    } else if machine.is_arm() {
+        None
     } else if machine.has_flag("fred") && machine.option("fred") == Some("on") {
         Some("wary does not start with fred=on.")
     } else if machine.xen_pv {

@@ -127,7 +127,7 @@ fn fred_is_in_the_way_only_if_it_is_asked_for() {
 #[test]
 fn other_refusals_are_said() {
     let xen = "Unknown (XEN PV detected, hypervisor mitigation required)";
-    let arm = "processor\t: 0\nFeatures\t: fp asimd\nCPU implementer\t: 0x41";
+    let arm32 = "processor\t: 0\nFeatures\t: half thumb neon\nCPU implementer\t: 0x41";
     for (server, cause) in [
         (
             Server::skylake("").file("sys/hypervisor/guest_type", "PV"),
@@ -135,7 +135,10 @@ fn other_refusals_are_said() {
         ),
         (Server::skylake("").says("meltdown", xen), "Xen PV"),
         (Server::intel(0x3e, "").field("flags", "lm"), "SMEP"),
-        (Server::skylake("").file("proc/cpuinfo", arm), "x86-64"),
+        (
+            Server::skylake("").file("proc/cpuinfo", arm32),
+            "x86-64 and arm64",
+        ),
     ] {
         let report = server.report();
         assert!(report.verdict == Verdict::NotWorthIt && report.reason.contains(cause));

@@ -12,15 +12,15 @@ const SKYLAKE: &str = include_str!("../../../../vm/cpus/skylake.toml");
 fn measured() -> Measured {
     Measured {
         core_ghz: 1.0,
-        safe_ret: 17.0,
-        retpoline: 17.0,
-        lfence: 20.0,
-        verw: 400.0,
-        bhb_loop: 200.0,
-        rsb_fill: 100.0,
-        mfence: 0.2,
-        rdtsc: 30.0,
-        cpuid: 1400.0,
+        safe_ret: Some(17.0),
+        retpoline: Some(17.0),
+        lfence: Some(20.0),
+        verw: Some(400.0),
+        bhb_loop: Some(200.0),
+        rsb_fill: Some(100.0),
+        mfence: Some(0.2),
+        rdtsc: Some(30.0),
+        cpuid: Some(1400.0),
         rdpmc: None,
         syscall: 1600.0,
         fault: 3000.0,
@@ -90,7 +90,7 @@ fn switches_can_make_detect_mode_a_loss_in_a_guest() {
     // With exits this dear, the windows alone cost more, however calm the threads are.
     let nested = guest.tried(Trials {
         measured: Some(Measured {
-            cpuid: 10_000.0,
+            cpuid: Some(10_000.0),
             ..measured()
         }),
         work: Some(switching),

@@ -1,6 +1,7 @@
 //! Made-up machines, with the texts of Linux's bugs.c. The guest tests meet real ones.
 
 mod advice;
+mod arm;
 mod copies;
 mod costs;
 mod rules;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::ops::RangeInclusive;
 
+use wary_doctor::arm_cores::{CORES, Core};
 use wary_doctor::cpus::{CPUS, Cpu, Tested, Trait};
 use wary_pmu::cpu_events;
 
@@ -63,19 +64,38 @@ fn names(metal: &str, guest: &str) -> String {
     }
 }
 
+fn tested(tested: Tested) -> String {
+    match tested {
+        Tested::Modelled(file) => {
+            assert!(fs::exists(format!("{CHECKOUT}/vm/cpus/{file}.toml")).unwrap());
+            format!("modelled, as `{file}`")
+        }
+        Tested::FromSource => "read from source only".into(),
+    }
+}
+
+fn arm_row(core: &Core) -> String {
+    let Core {
+        name,
+        implementer,
+        part,
+        rounds,
+        ..
+    } = core;
+    assert_eq!(Server::arm(*implementer, *part).sheds(), "bhb");
+    format!(
+        "| {name} | {implementer:#x} | {part:#x} | {rounds} | {} |\n",
+        tested(core.tested)
+    )
+}
+
 fn support_row(cpu: &Cpu) -> String {
     let (metal, guest) = (typical(cpu, ""), typical(cpu, "hypervisor"));
     let monitors = match metal.report().monitor_knows_cpu {
         false => "none",
         true => "`perf` `direct`",
     };
-    let tested = match cpu.tested {
-        Tested::Modelled(file) => {
-            assert!(fs::exists(format!("{CHECKOUT}/vm/cpus/{file}.toml")).unwrap());
-            format!("modelled, as `{file}`")
-        }
-        Tested::FromSource => "read from source only".into(),
-    };
+    let tested = tested(cpu.tested);
     let (shed, stays) = (
         names(&metal.sheds(), &guest.sheds()),
         names(&metal.keeps(), &guest.keeps()),
@@ -105,8 +125,8 @@ fn models_row(cpu: &Cpu) -> String {
 #[test]
 fn the_support_page_says_what_doctor_does() {
     let page = fs::read_to_string(format!("{CHECKOUT}/{PAGE}")).unwrap();
-    for row in [support_row, models_row] {
-        let rows = String::from_iter(CPUS.iter().map(row));
+    let x86 = [support_row, models_row].map(|row| String::from_iter(CPUS.iter().map(row)));
+    for rows in x86.into_iter().chain([CORES.iter().map(arm_row).collect()]) {
         let whole = format!("---|\n{rows}\n");
         assert!(
             format!("{page}\n").contains(&whole),

@@ -134,11 +134,14 @@ fn state(system: &System, page: &mut Page) -> Result<()> {
         let is_skipped = skipped.split_whitespace().any(|word| word == name);
         page.sample(&[("mitigation", name)], u8::from(is_skipped));
     }
-    page.metric(
-        "score_threshold",
-        "The score at which a process is suspected.",
-    )
-    .sample(&[], number(system, "gamma")?);
+    // arm64 has no detector.
+    if system.value("gamma").is_ok() {
+        page.metric(
+            "score_threshold",
+            "The score at which a process is suspected.",
+        )
+        .sample(&[], number(system, "gamma")?);
+    }
     Ok(())
 }
 

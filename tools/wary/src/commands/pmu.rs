@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use wary_core::kernel::System;
 use wary_core::text::printable;
+use wary_pmu::amu::{Amu, State};
 use wary_pmu::counters::{OWNER, Owner, Pmu};
 use wary_pmu::cpu_events;
 use wary_pmu::events::Event;
@@ -19,7 +20,7 @@ const SETTINGS: &str = "/sys/module/wary_pmu/parameters";
 ///
 /// It lists the architectural events and the Emon profile sources. `wary record -e`
 /// takes the names of both. It works on any kernel, but only a wary kernel says who
-/// has the counters.
+/// has the counters. On Arm it lists the activity monitors.
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON
@@ -47,6 +48,18 @@ struct Access {
 }
 
 #[derive(Serialize)]
+struct ActivityMonitors {
+    cpus: String,
+    events: Vec<Activity>,
+}
+
+#[derive(Serialize)]
+struct Activity {
+    name: String,
+    state: State,
+}
+
+#[derive(Serialize)]
 struct Report {
     cpu: String,
     pmu: Option<Pmu>,
@@ -57,10 +70,15 @@ struct Report {
     access: Option<Access>,
     architectural_events: Vec<Listed>,
     emon_sources: Vec<Listed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    amu: Option<ActivityMonitors>,
 }
 
 fn likely_reason(machine: &Machine) -> &'static str {
-    if machine.field("vendor_id") != cpu_events::INTEL && machine.has_counters {
+    if machine.is_arm() {
+        "the CPU has no activity monitors, a hypervisor hides them, or the kernel lacks \
+         CONFIG_ARM_AMU_PMU"
+    } else if machine.field("vendor_id") != cpu_events::INTEL && machine.has_counters {
         "CPUID leaf 0xA is Intel's. perf has counters for this CPU, so use `wary record --pmi perf`"
     } else if machine.has_flag("hypervisor") {
         "this is a virtual machine, and its hypervisor passes no counters through (for QEMU \
@@ -93,6 +111,35 @@ impl Access {
     }
 }
 
+impl ActivityMonitors {
+    fn of(amu: &Amu) -> Result<Self> {
+        let activity = |(name, _): &(String, _)| {
+            Ok(Activity {
+                name: name.clone(),
+                state: amu.state(name)?,
+            })
+        };
+        Ok(Self {
+            cpus: amu.cpus.clone(),
+            events: amu.events.iter().map(activity).collect::<Result<_>>()?,
+        })
+    }
+
+    fn list(&self, out: &mut impl Write) -> Result<()> {
+        let row = |it: &Activity| {
+            let state = match it.state {
+                State::Usable => "yes",
+                State::Unsupported => "no: the firmware has left it off, or an erratum spoils it",
+                State::Forbidden => "only CAP_PERFMON can tell",
+            };
+            [format!("amu/{}/", it.name), state.into()]
+        };
+        writeln!(out)?;
+        let heads = ["PERF EVENT", "AVAILABLE"].map(String::from);
+        output::table(out, [heads].into_iter().chain(self.events.iter().map(row)))
+    }
+}
+
 impl Report {
     fn make(system: &System, pmu: Option<Pmu>) -> Result<Self> {
         let machine = Machine::read(system)?;
@@ -103,17 +150,26 @@ impl Report {
             cpuid_bit: event.cpuid_bit(),
             available: pmu.is_some_and(|pmu| pmu.has(&event)),
         };
+        let amu = Amu::find().as_ref().map(ActivityMonitors::of).transpose()?;
+        let is_x86 = |_: &Listed| !machine.is_arm();
         Ok(Self {
-            cpu: machine.field("model name").into(),
+            cpu: machine.cpu_name(),
             pmu,
-            reason: pmu.is_none().then(|| likely_reason(&machine)),
+            reason: (pmu.is_none() && amu.is_none()).then(|| likely_reason(&machine)),
             owner: system.read(OWNER).ok().as_deref().and_then(Owner::parse),
             monitor: system.value("monitor").ok(),
             access: Access::read(system),
             architectural_events: Vec::from_iter(
-                Event::all_architectural().map(|it| list(None, it)),
+                Event::all_architectural()
+                    .map(|it| list(None, it))
+                    .filter(is_x86),
             ),
-            emon_sources: Vec::from_iter(Event::emon_sources().map(|(n, it)| list(Some(n), it))),
+            emon_sources: Vec::from_iter(
+                Event::emon_sources()
+                    .map(|(n, it)| list(Some(n), it))
+                    .filter(is_x86),
+            ),
+            amu,
         })
     }
 
@@ -137,18 +193,29 @@ impl Report {
             ]);
             rows.extend(self.access.iter().map(|it| ("Access", it.describe())));
         }
+        if let Some(ActivityMonitors { cpus, .. }) = &self.amu {
+            let cpus = if cpus.is_empty() { "none" } else { cpus };
+            rows.extend([
+                ("PMU", "activity monitors".into()),
+                ("On CPUs", printable(cpus)),
+            ]);
+        }
         rows.extend(
             self.reason
                 .map(|why| ("PMU", format!("none. Most likely {why}."))),
         );
         let rows = Vec::from_iter(rows.into_iter().map(|(name, text)| [name.into(), text]));
         output::table(out, rows)?;
+        self.amu.iter().try_for_each(|amu| amu.list(out))?;
         list(out, "ARCHITECTURAL EVENT", &self.architectural_events)?;
         list(out, "EMON PROFILE SOURCE", &self.emon_sources)
     }
 }
 
 fn list(out: &mut impl Write, title: &str, events: &[Listed]) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
     let number = events.iter().any(|event| event.source.is_some());
     let heads = [
         title,

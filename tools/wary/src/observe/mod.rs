@@ -52,7 +52,7 @@ impl Observer {
         let header = Header {
             format: FORMAT,
             source: Source::Scan,
-            cpu: machine.field("model name").into(),
+            cpu: machine.cpu_name(),
             events: plan.codes.len(),
             settings,
         };

@@ -18,7 +18,11 @@ pub const SETUP: [(&str, &str); 5] = [
 pub fn header(system: &System, cpu: &str) -> Result<Header> {
     system.require_wary()?;
     let events = system.parsed(&format!("{WARY}/events"));
-    let events = events.map_err(|_| Error::OlderKernel)?;
+    // arm64's kernel has no monitor, and none of its files.
+    let is_off = system
+        .value("monitor_state")
+        .is_ok_and(|state| state == "off");
+    let events = events.or_else(|_| is_off.then_some(0).ok_or(Error::OlderKernel))?;
     if events == 0 {
         return Err(Error::NoMonitor(system.value("monitor_state")?));
     }

@@ -125,7 +125,9 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
     let energy =
         Energy::open().inspect_err(|missing| note(format!("energy is left out: {missing}")));
     let mut energy = energy.ok();
-    if !gauges.has_topdown() {
+    if gauges.uses_activity_monitors() {
+        note("planning from the activity monitors: instructions a cycle, and stalls for misses");
+    } else if !gauges.has_topdown() {
         note("top-down cannot be counted here, so instructions a cycle stand for useful work");
     }
 

@@ -3,13 +3,14 @@
 use std::io::Write;
 
 use anyhow::Result;
-use procfs::{CpuInfo, Current};
+use wary_core::kernel::System;
 use wary_core::text::printable;
 use wary_cosched::Set;
 use wary_cosched::control::News;
 use wary_cosched::plan::{Plan, Slot};
 use wary_cosched::record::{Group, Record};
 
+use crate::host::machine::Machine;
 use crate::output;
 
 pub fn news(names: &[String], time: f64, news: &News) -> String {
@@ -41,12 +42,12 @@ pub fn news(names: &[String], time: f64, news: &News) -> String {
 }
 
 pub fn machine(record: &Record) -> String {
-    let info = CpuInfo::current().ok();
-    let name = info.as_ref().and_then(|it| it.model_name(0));
+    let name = Machine::read(&System::running()).map(|it| it.cpu_name());
+    let name = name.ok().filter(|name| !name.is_empty());
     format!(
         "{} CPUs: {}",
         record.cpus,
-        printable(name.unwrap_or("unknown"))
+        printable(name.unwrap_or("unknown".into()))
     )
 }
 

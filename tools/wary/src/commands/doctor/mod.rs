@@ -76,12 +76,16 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
 
 fn examine(system: &System, args: &Args) -> Result<(Report, ExitCode)> {
     let mut machine = Machine::read(system)?;
-    machine.cpuid = Some(Cpuid::of_this_cpu());
+    machine.cpuid = Cpuid::of_this_cpu();
     let mut trials = Trials {
         support: Some(system.support()?),
         events: Events::try_here(&machine)?,
         ..Trials::default()
     };
+    ensure!(
+        args.cpu_file.is_none() || !machine.is_arm(),
+        "nothing that is timed on Arm is a cost in a CPU file"
+    );
     // A bad file is refused before anything runs.
     let base = args.cpu_file.as_deref().map(read_cpu_file).transpose()?;
     let copy = args.output.as_deref().map(NewFile::create).transpose()?;
@@ -100,7 +104,7 @@ fn examine(system: &System, args: &Args) -> Result<(Report, ExitCode)> {
     }
     if args.measure || trials.work.is_some() || base.is_some() {
         let counted = trials.work.is_some_and(|work| work.syscalls.is_some());
-        let measured = trials.measured.insert(Measured::here(counted)?);
+        let measured = trials.measured.insert(Measured::here(&machine, counted)?);
         if let Some((base, mut copy)) = base.zip(copy) {
             let text = base.with(measured, &describe(&machine))?;
             let written = copy.output.write_all(text.as_bytes());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use wary_core::kernel::Support;
 use wary_core::text::printable;
 use wary_doctor::cost::{Forecast, Measured, Span, Work};
-use wary_doctor::judge::{Events, Report, State, Verdict};
+use wary_doctor::judge::{Events, Mitigation, Report, State, Verdict};
 
 use crate::output;
 
@@ -42,6 +42,8 @@ fn summary(out: &mut impl Write, report: &Report) -> Result<()> {
         (support, ..) => support.explanation().into(),
     };
     let counters = match (report.counters, report.monitor_knows_cpu, &report.events) {
+        _ if report.activity_monitors => "activity monitors, which cannot drive the monitor",
+        _ if report.is_arm => "none that the monitor can use",
         (false, ..) => "none (a virtual machine gets them only from its hypervisor)",
         (true, false, _) => "present, but the monitor does not know this CPU's events",
         (true, true, Some(Events::Counting)) => "present, and each of the monitor's events counts",
@@ -49,6 +51,7 @@ fn summary(out: &mut impl Write, report: &Report) -> Result<()> {
         (true, true, _) => "present, and the monitor knows this CPU's events",
     };
     let place = match report.virtual_machine {
+        _ if report.is_arm => "arm64",
         true => "in a virtual machine",
         false => "on bare metal",
     };
@@ -70,7 +73,9 @@ fn summary(out: &mut impl Write, report: &Report) -> Result<()> {
 
 fn mitigations(out: &mut impl Write, report: &Report) -> Result<()> {
     let mut rows = vec![["MITIGATION", "COST", "HERE", "TRUSTED PROCESSES"].map(String::from)];
-    for it in &report.mitigations {
+    // Arm has only these two.
+    let is_own = |name| !report.is_arm || matches!(name, Mitigation::Pti | Mitigation::Bhb);
+    for it in report.mitigations.iter().filter(|it| is_own(it.name)) {
         let state = match it.state {
             State::On => "paid",
             State::Off => "off",
@@ -118,15 +123,15 @@ fn timings(out: &mut impl Write, it: &Measured) -> Result<()> {
         "\nMeasured at {ghz:.2} GHz, in core cycles over the plain form:"
     )?;
     let rows = [
-        ("safe RET", Some(it.safe_ret)),
-        ("retpoline", Some(it.retpoline)),
-        ("LFENCE", Some(it.lfence)),
-        ("VERW", Some(it.verw)),
-        ("BHB loop", Some(it.bhb_loop)),
-        ("RSB fill", Some(it.rsb_fill)),
-        ("MFENCE", Some(it.mfence)),
-        ("RDTSC", Some(it.rdtsc)),
-        ("CPUID", Some(it.cpuid)),
+        ("safe RET", it.safe_ret),
+        ("retpoline", it.retpoline),
+        ("LFENCE", it.lfence),
+        ("VERW", it.verw),
+        ("BHB loop", it.bhb_loop),
+        ("RSB fill", it.rsb_fill),
+        ("MFENCE", it.mfence),
+        ("RDTSC", it.rdtsc),
+        ("CPUID", it.cpuid),
         ("RDPMC", it.rdpmc),
         ("system call", Some(it.syscall)),
         ("page fault", Some(it.fault)),

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use raw_cpuid::{CpuId, Hypervisor};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use strum::Display;
@@ -123,22 +122,31 @@ pub struct Report {
     checks: Vec<Check>,
 }
 
+/// Only x86 has a way to ask.
+fn hypervisor() -> Option<String> {
+    #[cfg(target_arch = "x86_64")]
+    return Some(
+        match raw_cpuid::CpuId::new().get_hypervisor_info()?.identify() {
+            raw_cpuid::Hypervisor::Unknown(..) => "an unknown hypervisor".into(),
+            known => format!("{known:?}"),
+        },
+    );
+    #[cfg(not(target_arch = "x86_64"))]
+    None
+}
+
 impl Cpu {
     fn of(machine: &Machine) -> Self {
         let number = |name| machine.field(name).parse().ok();
         let microcode = Some(machine.field("microcode")).filter(|it| !it.is_empty());
-        let hypervisor = CpuId::new().get_hypervisor_info();
         Self {
-            name: machine.field("model name").into(),
+            name: machine.cpu_name(),
             vendor: machine.field("vendor_id").into(),
             family: number("cpu family"),
             model: number("model"),
             stepping: number("stepping"),
             microcode: microcode.map(String::from),
-            hypervisor: hypervisor.map(|it| match it.identify() {
-                Hypervisor::Unknown(..) => "an unknown hypervisor".into(),
-                known => format!("{known:?}"),
-            }),
+            hypervisor: hypervisor(),
             smt_active: machine.smt,
             pmu: Pmu::of_this_cpu(),
         }

@@ -1,6 +1,5 @@
-//! Runs the counters that the explorer wants, for as long as the subject lasts.
+//! Runs the counters that a method wants, for as long as the subject lasts.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -13,70 +12,53 @@ use nix::unistd::Pid;
 use procfs::process::Process;
 use wary_core::kernel::System;
 use wary_pmu::energy::{Energy, Joules, Missing};
-use wary_pmu::meter::{self, Meter, Subject};
-use wary_pmu::topdown::{Breakdown, Explorer, Formulas};
+use wary_pmu::meter::{self, Subject};
 
 use crate::host::child::spawn;
 use crate::host::stop::Stop;
 use crate::observe::running::Running;
 
-/// The branches are looked at again after this part of the time so far, within these milliseconds.
+/// The counts are looked at again after this part of the time so far, within these milliseconds.
 const PART: u32 = 4;
 const LOOKS: [u128; 2] = [10, 250];
 
-pub struct Measure<'a> {
-    pub formulas: &'a Formulas,
-    pub explorer: Explorer<'a>,
-    pub kernel: bool,
+/// What to count, and what to make of it.
+pub trait Method: Send {
+    type Meters: Send;
+    type Found;
+
+    fn open(&self, subject: Subject) -> Result<Self::Meters, meter::Error>;
+    /// Takes what has been counted since the last look.
+    fn look(&mut self, meters: &mut Self::Meters, goes_on: bool) -> Result<()>;
+    fn found(self) -> Result<Self::Found>;
 }
 
-pub struct Measured {
-    pub breakdown: Breakdown,
+pub struct Measure<M>(pub M);
+
+pub struct Measured<T> {
+    pub found: T,
     pub seconds: f64,
     pub joules: Result<Joules, Missing>,
 }
 
-type Meters<'a> = BTreeMap<&'a str, Meter>;
-
-impl<'a> Measure<'a> {
-    fn open(&self, subject: Subject) -> Result<Meters<'a>, meter::Error> {
-        let events = self
-            .formulas
-            .events()
-            .filter(|(name, _)| self.explorer.may_want(name));
-        let open = |(name, event)| {
-            Ok((
-                name,
-                Meter::open(subject, event, self.kernel, self.explorer.wants(name))?,
-            ))
-        };
-        events.map(open).collect()
-    }
-
+impl<M: Method> Measure<M> {
     /// `wait` takes the most milliseconds, and says whether the subject goes on.
     fn follow(
         mut self,
-        mut meters: Meters,
+        mut meters: M::Meters,
         mut energy: Result<Energy, Missing>,
         start: Instant,
         mut wait: impl FnMut(u16) -> Result<bool>,
-    ) -> Result<Measured> {
+    ) -> Result<Measured<M::Found>> {
         loop {
             let goes_on = wait(
                 (start.elapsed() / PART)
                     .as_millis()
                     .clamp(LOOKS[0], LOOKS[1]) as u16,
             )?;
-            let wanted = meters
-                .iter_mut()
-                .filter(|(name, _)| self.explorer.wants(name));
-            let gains = wanted.map(|(name, meter)| Ok((*name, meter.gain()?)));
-            self.explorer.take(&gains.collect::<Result<_>>()?);
+            self.0.look(&mut meters, goes_on)?;
             if !goes_on {
                 break;
-            }
-            for (name, meter) in &mut meters {
-                meter.switch(self.explorer.wants(name))?;
             }
         }
         let seconds = start.elapsed().as_secs_f64();
@@ -85,13 +67,13 @@ impl<'a> Measure<'a> {
             Err(missing) => Err(*missing),
         };
         Ok(Measured {
-            breakdown: self.explorer.breakdown()?,
+            found: self.0.found()?,
             seconds,
             joules,
         })
     }
 
-    pub fn command(self, mut command: Command) -> Result<(Measured, ExitStatus)> {
+    pub fn command(self, mut command: Command) -> Result<(Measured<M::Found>, ExitStatus)> {
         // Signals are for the command, and the result must still follow.
         let stop = Stop::on_signals()?;
         let (energy, start) = (Energy::open(), Instant::now());
@@ -100,7 +82,7 @@ impl<'a> Measure<'a> {
             // A thread of its own starts the command, so that this one's work is not counted.
             let parent = scope.spawn(move || {
                 let _ending = ending;
-                let meters = self.open(Subject::Started)?;
+                let meters = self.0.open(Subject::Started)?;
                 let mut child = spawn(&mut command)?;
                 let _ = started.send((self, meters, Pid::from_raw(child.id() as i32)));
                 anyhow::Ok(child.wait()?)
@@ -128,14 +110,14 @@ impl<'a> Measure<'a> {
         system: &System,
         running: &Running,
         duration: Option<Duration>,
-    ) -> Result<Measured> {
+    ) -> Result<Measured<M::Found>> {
         let stop = Stop::on_signals()?;
         let meters = match running {
             Running::Cgroup(cgroup) => {
                 let folder = File::open(cgroup.folder())?;
                 match meter::follows_cgroup(&folder) {
-                    true => self.open(Subject::Cgroup(&folder))?,
-                    false => self.open(Subject::Threads(&meter::threads_of_cgroup(
+                    true => self.0.open(Subject::Cgroup(&folder))?,
+                    false => self.0.open(Subject::Threads(&meter::threads_of_cgroup(
                         &cgroup.folder(),
                     )))?,
                 }
@@ -143,7 +125,7 @@ impl<'a> Measure<'a> {
             Running::Process(_) => {
                 let processes = running.members(system)?.unwrap_or_default().into_iter();
                 let threads = processes.flat_map(|pid| Process::new(pid as i32)?.tasks());
-                self.open(Subject::Threads(&Vec::from_iter(
+                self.0.open(Subject::Threads(&Vec::from_iter(
                     threads.flatten().flatten().map(|it| it.tid),
                 )))?
             }

@@ -1,7 +1,9 @@
 //! `wary topdown`
 
+mod activity;
 mod measure;
 mod report;
+mod slots;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -11,12 +13,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use wary_core::kernel::System;
+use wary_pmu::amu::Amu;
 use wary_pmu::meter;
 use wary_pmu::topdown::{Explorer, Formulas};
 
-use self::measure::Measure;
+use self::activity::Activity;
+use self::measure::{Measure, Measured, Method};
 use self::report::Report;
+use self::slots::Slots;
 use crate::host::child::{allow_most_files, command_of, passed_on};
 use crate::observe::running::Running;
 use crate::output::{self, NewFile};
@@ -29,6 +35,9 @@ const LARGEST_FORMULAS: u64 = 1 << 20;
 /// those lost to bad speculation, and those left empty by the front end or the
 /// back end. Deeper levels split only the shares that matter, down to level 4 for
 /// memory. It knows Intel's cores from Skylake on, and AMD's from Zen 4 on.
+///
+/// With Arm's activity monitors, which need a wary kernel and CAP_PERFMON, it shows
+/// the true frequency, instructions a cycle, and the share stalled for memory.
 ///
 /// The energy is that of the whole machine, and needs root. The exit status is the
 /// command's. With --pid or --cgroup it counts until those processes end or it is
@@ -81,42 +90,63 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
         .map(|path| read_formulas(path).with_context(|| format!("cannot use {}", path.display())));
     let own = own.transpose()?;
     let running = Running::named(system, args.pid, args.cgroup.as_deref())?;
+    let file = || args.output.as_deref().map(NewFile::create).transpose();
+    if let Some(amu) = Amu::find().filter(|_| own.is_none()) {
+        let (method, file) = (Activity::new(&amu)?, file()?);
+        let (measured, status) = measure(system, args, running.as_ref(), method)?;
+        let report = activity::Report::new(measured, args.level)?;
+        show(args, file, out, &report, |mut out| report.write(&mut out))?;
+        return Ok(status);
+    }
     let kernel = meter::may_count_kernel()?;
     let formulas = own.map_or_else(Formulas::of_this_cpu, Ok)?;
-    let file = args.output.as_deref().map(NewFile::create).transpose()?;
-    let measure = Measure {
+    let file = file()?;
+    let method = Slots {
         formulas: &formulas,
         explorer: Explorer::new(&formulas, args.level, args.all),
         kernel,
     };
-    let (measured, status) = match &running {
-        Some(running) => {
-            allow_most_files()?;
-            (
-                measure.running(system, running, args.duration)?,
-                ExitCode::SUCCESS,
-            )
-        }
-        None => {
-            let mut command = command_of(&args.command).context("name a command")?;
-            if args.json && args.output.as_ref().is_none_or(|it| it == "-") {
-                command.stdout(io::stderr());
-            }
-            let (measured, status) = measure.command(command)?;
-            (measured, passed_on(status))
-        }
-    };
+    let (measured, status) = measure(system, args, running.as_ref(), method)?;
     let report = Report::new(&formulas, args.level, kernel, measured);
+    show(args, file, out, &report, |mut out| report.write(&mut out))?;
+    Ok(status)
+}
+
+fn measure<M: Method>(
+    system: &System,
+    args: &Args,
+    running: Option<&Running>,
+    method: M,
+) -> Result<(Measured<M::Found>, ExitCode)> {
+    if let Some(running) = running {
+        allow_most_files()?;
+        let measured = Measure(method).running(system, running, args.duration)?;
+        return Ok((measured, ExitCode::SUCCESS));
+    }
+    let mut command = command_of(&args.command).context("name a command")?;
+    if args.json && args.output.as_ref().is_none_or(|it| it == "-") {
+        command.stdout(io::stderr());
+    }
+    let (measured, status) = Measure(method).command(command)?;
+    Ok((measured, passed_on(status)))
+}
+
+fn show(
+    args: &Args,
+    file: Option<NewFile>,
+    out: &mut impl Write,
+    report: &impl Serialize,
+    as_text: impl Fn(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let write = |mut out: &mut dyn Write| match args.json {
-        true => output::json(&mut out, &report),
-        false => report.write(&mut out),
+        true => output::json(&mut out, report),
+        false => as_text(out),
     };
     match file {
         Some(mut file) => {
             let written = write(&mut file.output);
-            file.conclude(written)?;
+            file.conclude(written)
         }
-        None => write(out)?,
+        None => write(out),
     }
-    Ok(status)
 }

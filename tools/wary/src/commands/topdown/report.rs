@@ -9,7 +9,7 @@ use serde::Serialize;
 use wary_core::text::printable;
 use wary_pmu::energy::Joules;
 use wary_pmu::meter::PERFORMANCE_CORES;
-use wary_pmu::topdown::{Formulas, Share, TOP, Whole};
+use wary_pmu::topdown::{Breakdown, Formulas, Share, TOP, Whole};
 
 use super::measure::Measured;
 use crate::output;
@@ -30,9 +30,14 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(formulas: &Formulas, level: u8, kernel: bool, measured: Measured) -> Self {
+    pub fn new(
+        formulas: &Formulas,
+        level: u8,
+        kernel: bool,
+        measured: Measured<Breakdown>,
+    ) -> Self {
         let Measured {
-            breakdown,
+            found: breakdown,
             seconds,
             joules,
         } = measured;

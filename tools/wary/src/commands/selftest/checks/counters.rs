@@ -21,6 +21,9 @@ use crate::commands::selftest::trial::Trial;
 const INITIAL_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
 pub fn count(trial: &Trial) -> Result<Finding> {
+    if trial.machine.is_arm() {
+        return super::activity::count();
+    }
     match trial.system.parsed(&format!("{WARY}/events"))? {
         0 => through_perf(trial),
         events => in_windows(trial, events),

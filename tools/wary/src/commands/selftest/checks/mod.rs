@@ -1,5 +1,6 @@
 //! The checks, in the order in which they run.
 
+mod activity;
 mod cost;
 mod counters;
 mod detection;

@@ -1,21 +1,21 @@
 //! What `calibrate` and `selftest` run: two probes with no victim, and four honest loads.
 //! Each touches only its own memory.
 
-use std::arch::x86_64::{_mm_clflush, _mm_lfence, _mm_mfence, _rdtsc};
+#[cfg(target_arch = "x86_64")]
+mod probes;
+
 use std::collections::HashMap;
 use std::hint::black_box;
-use std::num::NonZeroUsize;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
-use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous};
 use nix::sys::prctl::set_thp_disable;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 use wary_core::detector::rule::Reason;
 
-const LINE: usize = 64;
-const PAGE: usize = 4096;
+pub use self::probes::ticks;
+
 /// Far more than the TLB of any CPU that the monitor knows reaches.
 const LARGE: usize = 32 << 20;
 
@@ -53,21 +53,8 @@ impl Load {
         };
         let large = || vec![1_u8; LARGE];
         Ok(match self {
-            Self::Reload => {
-                let pages = vec![1_u8; 48 * (PAGE + LINE)];
-                Box::new(move || {
-                    for line in pages.iter().step_by(PAGE + LINE) {
-                        // SAFETY: every x86-64 CPU has the instruction, and the line is ours.
-                        unsafe { _mm_clflush(line) };
-                        time_load(line);
-                    }
-                })
-            }
-            Self::Walk => {
-                let zeros = zeros()?;
-                let pages = LARGE / PAGE;
-                Box::new(move || (0..pages).for_each(|n| time_load(&zeros[n * 9 % pages * PAGE])))
-            }
+            Self::Reload => probes::reload()?,
+            Self::Walk => probes::walk()?,
             Self::Stream => {
                 let (data, mut at) = (large(), 0);
                 Box::new(move || {
@@ -107,29 +94,13 @@ impl Load {
     }
 }
 
-/// The time-stamp counter.
-pub fn ticks() -> u64 {
-    // SAFETY: every x86-64 CPU has the instruction.
-    unsafe { _rdtsc() }
-}
+/// There is no detector to try them on.
+#[cfg(not(target_arch = "x86_64"))]
+mod probes {
+    pub use reload as walk;
+    pub use wary_core::kernel::now as ticks;
 
-fn zeros() -> Result<&'static [u8]> {
-    let length = NonZeroUsize::new(LARGE).context("no memory was asked for")?;
-    // SAFETY: the kernel chooses the address, and the mapping is never changed or removed.
-    unsafe {
-        let start = mmap_anonymous(None, length, ProtFlags::PROT_READ, MapFlags::MAP_PRIVATE)?;
-        Ok(std::slice::from_raw_parts(start.as_ptr().cast(), LARGE))
-    }
-}
-
-fn time_load(byte: &u8) {
-    // SAFETY: every x86-64 CPU has these instructions, and the byte is ours.
-    unsafe {
-        _mm_mfence();
-        let start = _rdtsc();
-        _mm_lfence();
-        std::ptr::read_volatile(byte);
-        _mm_lfence();
-        black_box(_rdtsc() - start);
+    pub fn reload() -> anyhow::Result<Box<dyn FnMut()>> {
+        anyhow::bail!("the probes are for x86-64 alone")
     }
 }

@@ -1,10 +1,25 @@
-//! The kernel's mitigating sequences and their plain forms, as loops that user mode can run.
-//! Each takes a number of turns, which must not be zero.
+//! x86's sequences.
 
 use std::arch::asm;
 
-/// The additions in one turn of [`chain`].
-pub const CHAIN: u64 = 1000;
+pub fn all(_rounds: Option<u64>) -> super::Named {
+    vec![
+        ("nothing", Box::new(nothing)),
+        ("chain", Box::new(chain)),
+        ("plain_ret", Box::new(plain_ret)),
+        ("safe_ret", Box::new(safe_ret)),
+        ("plain_call", Box::new(plain_call)),
+        ("retpoline", Box::new(retpoline)),
+        ("lfence", Box::new(lfence)),
+        ("verw", Box::new(verw)),
+        ("bhb_loop", Box::new(bhb_loop)),
+        ("rsb_fill", Box::new(rsb_fill)),
+        ("mfence", Box::new(mfence)),
+        ("rdtsc", Box::new(rdtsc)),
+        ("clear", Box::new(clear)),
+        ("cpuid", Box::new(cpuid)),
+    ]
+}
 
 /// `routines` lies outside the loop, for `turn` to call. The label 2 is taken.
 macro_rules! sequence {
