@@ -16,6 +16,7 @@ use crate::guest::parts::Parts;
 use crate::host::memo::Memo;
 use crate::host::packages;
 use crate::source::origin::Source;
+use crate::target::Architecture;
 use crate::{Answers, Arm, Boot, Key, Machine, Outcome, Project, Result, Running, Target};
 pub(crate) use kernels::Bootable;
 
@@ -67,6 +68,12 @@ impl Lab {
         self
     }
 
+    #[must_use]
+    pub fn with_architecture(self, arch: &'static Architecture) -> Self {
+        let linux = self.target.linux;
+        self.with_target(Target { linux, arch })
+    }
+
     /// Builds Linux from the user's tree, which is only read. An arm's own tree wins over it.
     #[must_use]
     pub fn with_tree(self, linux_tree: Option<PathBuf>) -> Self {
@@ -95,14 +102,20 @@ impl Lab {
 
     /// Unpacks one of Debian's packages in the cache, without installing it.
     pub fn unpack(&self, package: &str) -> Result<PathBuf> {
-        packages::unpack(&self.cache, package)
+        match self.cross() {
+            Some(_) => Ok(self.foreign(package)?.0),
+            None => packages::unpack(&self.cache, package),
+        }
     }
 
     /// As [`Self::unpack`], and installs the libraries that the package depends on.
     pub fn unpack_with_libraries(&self, package: &str) -> Result<PathBuf> {
         let unpack = || {
             let folder = self.unpack(package)?;
-            packages::require_libraries(&self.cache, package).map(|()| folder)
+            if self.cross().is_none() {
+                packages::require_libraries(&self.cache, package)?;
+            }
+            Ok(folder)
         };
         self.seen.unpacked.get(package.into(), unpack)
     }
@@ -116,6 +129,11 @@ impl Lab {
     pub fn model(&self, cpu: Option<&str>) -> Result<(String, Vec<String>)> {
         let (cpu, _) = self.modelled_cpu(cpu)?;
         Ok((cpu.sha256.clone(), cpu.assumed.clone()))
+    }
+
+    /// That of the modelled CPU which a choice such as `skylake,-pcid` names.
+    pub fn architecture_of(&self, cpu: &str) -> Result<&'static Architecture> {
+        Ok(self.modelled_cpu(Some(cpu))?.0.arch)
     }
 
     /// Builds and reads all that a boot needs, without booting.

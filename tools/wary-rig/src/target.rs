@@ -5,7 +5,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, Result};
+use crate::{Error, Result, payload};
 
 /// What is built and booted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,15 +37,28 @@ pub struct Architecture {
     pub debian: &'static str,
     /// Kbuild's `ARCH`.
     pub kbuild: &'static str,
-    /// The C compiler that builds for it.
-    pub compiler: &'static str,
+    /// How the lab's host builds for it, if it is not the host's own.
+    pub cross: Option<Cross>,
+    /// In the header of its programs.
+    pub elf_machine: u16,
+    /// Whether its kernel has `wary=detect`.
+    pub can_detect: bool,
+    /// The `vendor` in the files of its modelled CPUs.
+    pub vendors: &'static [&'static str],
     /// The bootable image's path in a build folder. Its last part is the target for `make`.
     pub image: &'static str,
-    /// The fragments in kernel-config/ that make a guest without the series, in order.
-    pub guest_fragments: &'static [&'static str],
     /// Sends the console to QEMU's first serial port, and ends QEMU on a restart.
     pub kernel_args: &'static str,
     pub qemu: Qemu,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Cross {
+    /// Debian's name for the toolchain, and for the folders of its libraries.
+    pub triplet: &'static str,
+    pub rust_target: &'static str,
+    /// Debian's packages of the toolchain.
+    pub packages: &'static [&'static str],
 }
 
 /// The emulator of one architecture.
@@ -54,14 +67,16 @@ pub struct Qemu {
     pub program: &'static str,
     /// Debian's package of that program.
     pub package: &'static str,
-    /// For `configure --target-list`.
-    pub target_list: &'static str,
+    /// What `configure` is to build.
+    pub configure: &'static [&'static str],
     /// For `-machine`.
     pub machine: &'static str,
-    /// For `-cpu` under plain emulation: one on which Linux turns page-table isolation on.
+    /// For `-cpu` under plain emulation: one on which Linux turns on what wary can skip.
     pub tcg_cpu: &'static str,
     /// The modelled CPU, unless a boot names another.
     pub model_cpu: &'static str,
+    /// What every modelled CPU needs in `-cpu`.
+    pub model_flags: &'static str,
     /// An upstream release has these files. Debian's source leaves them to other packages.
     pub firmware: &'static [&'static str],
     pub firmware_packages: &'static [&'static str],
@@ -95,26 +110,82 @@ impl Linux {
 
 impl Architecture {
     /// The first is the default.
-    pub const ALL: &[Self] = &[Self {
+    pub const ALL: &[Self] = &[Self::X86_64, Self::ARM64];
+
+    pub const X86_64: Self = Self {
         name: "x86-64",
         debian: "amd64",
         kbuild: "x86",
-        compiler: "gcc",
+        cross: None,
+        elf_machine: 62,
+        can_detect: true,
+        vendors: &["intel", "amd"],
         image: "arch/x86/boot/bzImage",
-        guest_fragments: &["guest"],
         kernel_args: "console=ttyS0 reboot=t",
         qemu: Qemu {
             program: "qemu-system-x86_64",
             package: "qemu-system-x86",
-            target_list: "x86_64-softmmu",
+            configure: &["--target-list=x86_64-softmmu", "--enable-kvm"],
             machine: "pc",
             tcg_cpu: "Skylake-Client,check=off",
             model_cpu: "skylake",
+            // The PMU's capabilities, and CPUID's leaves for the clock. `check=off` hides the list
+            // of features that TCG lacks.
+            model_flags: "pmu=on,+pdcm,+invtsc,level=0x16,check=off",
             firmware: &["bios-256k.bin", "kvmvapic.bin", "linuxboot_dma.bin"],
             firmware_packages: &["qemu-system-data", "seabios"],
             firmware_folders: &["/usr/share/seabios", "/usr/share/qemu"],
         },
-    }];
+    };
+
+    pub const ARM64: Self = Self {
+        name: "arm64",
+        debian: "arm64",
+        kbuild: "arm64",
+        cross: Some(Cross {
+            triplet: "aarch64-linux-gnu",
+            rust_target: "aarch64-unknown-linux-gnu",
+            packages: &["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"],
+        }),
+        elf_machine: 183,
+        can_detect: false,
+        vendors: &["arm"],
+        image: "arch/arm64/boot/Image",
+        kernel_args: "console=ttyAMA0",
+        qemu: Qemu {
+            program: "qemu-system-aarch64",
+            package: "qemu-system-arm",
+            configure: &[
+                "--target-list=aarch64-softmmu",
+                "--with-devices-aarch64=minimal",
+            ],
+            machine: "virt,gic-version=3,virtualization=on",
+            tcg_cpu: "neoverse-n1",
+            model_cpu: "neoverse",
+            // QEMU's own PMU would take each stall cycle for an instruction.
+            model_flags: "pmu=off",
+            firmware: &[],
+            firmware_packages: &[],
+            firmware_folders: &[],
+        },
+    };
+
+    /// One of the GNU tools that build for it, such as `gcc`.
+    pub fn tool(&self, name: &str) -> String {
+        let prefix = self.cross.as_ref().map(|it| format!("{}-", it.triplet));
+        prefix.unwrap_or_default() + name
+    }
+
+    /// What those tools need beyond the host's own.
+    pub fn toolchain(&self) -> &'static [&'static str] {
+        self.cross.as_ref().map_or(&[], |cross| cross.packages)
+    }
+
+    /// A fragment of kernel-config/: its common part, and then this architecture's.
+    pub fn fragment(&self, name: &str) -> Result<String> {
+        let text = |folder: &str| payload::text(&format!("kernel-config/{folder}{name}.config"));
+        Ok([text("")?, text(&format!("{}/", self.name))?].join("\n"))
+    }
 
     /// As [`Linux::qualify`].
     pub fn qualify(&self, stem: &str) -> String {
@@ -128,11 +199,12 @@ impl Architecture {
 }
 
 impl Target {
-    /// Debian's package of its kernel configurations, and the file in it for a server.
+    /// Debian's package of its kernel configurations, and the file in it for a server,
+    /// from the root.
     pub fn debian_config(self) -> (String, String) {
         let package = format!("linux-config-{}", self.linux.version);
         let arch = self.arch.debian;
-        let file = format!("/usr/src/{package}/config.{arch}_none_{arch}.xz");
+        let file = format!("usr/src/{package}/config.{arch}_none_{arch}.xz");
         (package, file)
     }
 }

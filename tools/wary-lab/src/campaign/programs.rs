@@ -1,25 +1,19 @@
 //! The programs that a suite names, each with its Debian package or an empty string.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use anyhow::Result;
 use wary_rig::Lab;
-use wary_rig::process::capture;
 
 pub type Programs = BTreeMap<String, String>;
 
 /// Installs those that are missing, and returns each package's version.
 pub fn install(lab: &Lab, programs: &Programs) -> Result<BTreeMap<String, String>> {
-    let packaged = || programs.iter().filter(|(_, package)| !package.is_empty());
-    let missing = packaged().filter(|(name, _)| which::which(name).is_err());
-    lab.require(&Vec::from_iter(missing.map(|(_, it)| it.as_str())))?;
-    let version = |package: &String| {
-        let mut query = Command::new("dpkg-query");
-        let version = capture(query.args(["--show", "--showformat=${Version}", "--", package]));
-        Some((package.clone(), version.ok()?))
-    };
-    Ok(packaged().filter_map(|(_, it)| version(it)).collect())
+    let mut versions = BTreeMap::new();
+    for (name, package) in programs.iter().filter(|(_, package)| !package.is_empty()) {
+        versions.extend(lab.provide(name, package)?.map(|it| (package.clone(), it)));
+    }
+    Ok(versions)
 }
 
 /// Installs those that are missing, and returns each program's SHA-256.

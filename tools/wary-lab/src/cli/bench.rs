@@ -9,9 +9,9 @@ use super::show::Detection;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// quick, full, targets, mixed, services, or a file of your own
-    #[arg(default_value = "quick")]
-    suite: String,
+    /// quick, full, targets, mixed, services, arm64, or a file of your own [default: quick, and on
+    /// arm64 its own]
+    suite: Option<String>,
     /// Where the results go. Those there that still hold are kept, and the others move to a subfolder
     #[arg(long, value_name = "DIR", default_value = "wary-bench")]
     out: PathBuf,
@@ -38,18 +38,24 @@ pub struct Args {
     campaign: Campaign,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let suite = Suite::find(&args.suite)?;
+pub fn run(mut args: Args) -> Result<()> {
+    let lab = args.campaign.lab_for_any_cpu()?.with_arms(args.arms);
+    let usual = if lab.target().arch.can_detect {
+        "quick"
+    } else {
+        "arm64"
+    };
+    let name = args.suite.unwrap_or(usual.into());
+    let suite = Suite::find(&name)?;
     let study = args.detection.study(Results::FILE)?;
     let selection = Selection {
         arms: args.arm,
         tests: args.test,
         ..args.sharding.selection()
     };
-    let lab = args.campaign.source.lab()?.with_arms(args.arms);
     let request = args.campaign.request(lab, &suite.arms, selection)?;
     let open = |path: PathBuf| Phoronix::open(&request.lab, &path, args.phoronix_data.as_deref());
     let phoronix = args.phoronix.map(open).transpose()?;
-    let bench = Bench::new(&request, &args.suite, suite, phoronix)?;
+    let bench = Bench::new(&request, &name, suite, phoronix)?;
     campaign::run(&bench, &request, &args.out, study.as_ref())
 }

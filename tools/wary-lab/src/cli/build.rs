@@ -8,12 +8,14 @@ use super::source::{self, Source};
 pub struct Args {
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    cpu: source::ForCpu,
     /// Which kernel to build
     #[arg(long, default_value = "guest", value_parser = source::flavours())]
     flavour: Flavour,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let kernel = args.source.lab()?.kernel(args.flavour)?;
+    let kernel = args.cpu.choose(args.source.lab()?)?.kernel(args.flavour)?;
     output::line(kernel.image.display())
 }

@@ -11,7 +11,7 @@ use wary_lab::statistics::detection::Study;
 use wary_rig::{Lab, Machine, say};
 
 use super::show::{self, Shown};
-use super::source::Source;
+use super::source::{Source, follow_cpu};
 
 #[derive(clap::Args)]
 pub struct Campaign {
@@ -48,6 +48,11 @@ impl Sharding {
 }
 
 impl Campaign {
+    /// For an experiment that also runs on arm64.
+    pub fn lab_for_any_cpu(&mut self) -> Result<Lab> {
+        follow_cpu(self.source.lab()?, self.cpu.as_deref(), &mut self.machine)
+    }
+
     /// Chooses a machine on which these arms work, and says which.
     pub fn request(&self, lab: Lab, arms: &[String], selection: Selection) -> Result<Request> {
         let arms = arms.iter().map(|name| lab.arm(name));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use wary_rig::{files, package, say};
 
 use super::output;
-use super::source::Source;
+use super::source::{ForCpu, Source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -13,6 +13,8 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    cpu: ForCpu,
     /// Make one of the four packages
     #[arg(long, value_name = "PACKAGE")]
     only: Option<Only>,
@@ -31,7 +33,7 @@ enum Only {
 
 /// Whatever else can fail comes before the long build.
 pub fn run(args: Args) -> Result<()> {
-    let lab = args.source.lab()?;
+    let lab = args.cpu.choose(args.source.lab()?)?;
     let wanted = |package| args.only.is_none_or(|only| only == package);
     let needs_kernel = wanted(Only::Kernel) || wanted(Only::Headers);
     let config = needs_kernel.then(|| package::Config::open(&lab, args.config.as_deref()));
@@ -42,7 +44,8 @@ pub fn run(args: Args) -> Result<()> {
     if wanted(Only::Lab) {
         // Not its path, where Cargo may have put another build by now.
         let running = Path::new("/proc/self/exe");
-        let deb = package::lab(&lab, running, &args.out.join("lab"))?;
+        // It is for this host, whatever the others are for.
+        let deb = package::lab(&args.source.lab()?, running, &args.out.join("lab"))?;
         match args.only {
             Some(_) => output::line(deb.display())?,
             // Scripts install on a server all that is printed.

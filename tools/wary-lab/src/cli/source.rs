@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use wary_rig::target::Linux;
-use wary_rig::{Flavour, Lab, Target};
+use wary_rig::{Flavour, Lab, Machine, Target};
 
 #[derive(clap::Args)]
 pub struct Source {
@@ -43,6 +43,41 @@ impl TargetArgs {
             ..Target::default()
         }))
     }
+}
+
+#[derive(clap::Args)]
+pub struct ForCpu {
+    /// Build for the architecture of this modelled CPU: `neoverse` for arm64
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<String>,
+}
+
+impl ForCpu {
+    pub fn choose(&self, lab: Lab) -> Result<Lab> {
+        let Some(cpu) = &self.cpu else {
+            return Ok(lab);
+        };
+        let arch = lab.architecture_of(cpu)?;
+        Ok(lab.with_architecture(arch))
+    }
+}
+
+/// For a command whose `--cpu` may name an Arm CPU, which only QEMU's emulation can be.
+pub fn follow_cpu(lab: Lab, cpu: Option<&str>, machine: &mut Option<Machine>) -> Result<Lab> {
+    // Any other name may be one of QEMU's.
+    let arch = cpu.and_then(|cpu| lab.architecture_of(cpu).ok());
+    let Some(arch) = arch.filter(|arch| arch.cross.is_some()) else {
+        return Ok(lab);
+    };
+    ensure!(
+        matches!(
+            machine.get_or_insert(Machine::Model),
+            Machine::Model | Machine::Tcg
+        ),
+        "a guest for {} runs on the machine model or tcg",
+        arch.name
+    );
+    Ok(lab.with_architecture(arch))
 }
 
 /// Reads `--flavour`.

@@ -10,11 +10,13 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use wary_rig::{Boot, Error, Flavour, Kernel, Machine, files, say, terminal};
 
+use super::source::follow_cpu;
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kernel and command line to boot
-    #[arg(long, default_value = "wary")]
-    arm: String,
+    /// The kernel and command line to boot [default: wary, and on arm64 wary-strict]
+    #[arg(long)]
+    arm: Option<String>,
     /// [default: kvm where the arm's monitor works on it, else model]
     #[arg(long, value_parser = machine_parser())]
     machine: Option<Machine>,
@@ -47,7 +49,7 @@ pub struct Args {
     /// Add to the kernel's command line
     #[arg(long, value_name = "ARGS")]
     append: Vec<String>,
-    /// A modelled CPU's name on the model, and QEMU's -cpu elsewhere
+    /// A modelled CPU's name on the model, and QEMU's -cpu elsewhere. `neoverse` boots arm64
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
     /// The guest's memory [default: 640, and more if its files need it]
@@ -83,13 +85,19 @@ pub fn machine_parser() -> impl TypedValueParser<Value = Machine> {
     PossibleValuesParser::new(values).try_map(|name| name.parse::<Machine>())
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let lab = args.source.lab()?;
-    let mut arm = lab.arm(&args.arm)?;
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let lab = follow_cpu(args.source.lab()?, args.cpu.as_deref(), &mut args.machine)?;
+    let usual = if lab.target().arch.can_detect {
+        "wary"
+    } else {
+        "wary-strict"
+    };
+    let name = args.arm.unwrap_or(usual.into());
+    let mut arm = lab.arm(&name)?;
     arm.cmdline = format!("{} {}", arm.cmdline, args.append.join(" "));
     // Whoever names the machine may want to look at a blind monitor.
     let arms = Vec::from_iter(args.machine.is_none().then_some(arm));
-    let mut boot = Boot::new(args.arm, Machine::choose(args.machine, &arms)?)
+    let mut boot = Boot::new(name, Machine::choose(args.machine, &arms)?)
         .cpus(args.cpus)
         .threads(args.threads)
         .seed(args.seed)

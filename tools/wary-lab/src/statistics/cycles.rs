@@ -8,7 +8,9 @@ use crate::experiments::bench::Results;
 
 const TOTAL: &str = "total";
 const OTHER: &str = "Other";
-const CAUSES: [(&str, &[&str]); 11] = [
+type Cause = (&'static str, &'static [&'static str]);
+
+const X86_CAUSES: &[Cause] = &[
     ("Kernel instructions", &["kernel_instructions"]),
     ("User instructions", &["user_instructions"]),
     (
@@ -32,6 +34,16 @@ const CAUSES: [(&str, &[&str]); 11] = [
         "Cache flushes",
         &["l1d_flush", "wbinvd", "clflush_absent", "clflush_cached"],
     ),
+];
+
+const ARM_CAUSES: &[Cause] = &[
+    X86_CAUSES[0],
+    X86_CAUSES[1],
+    X86_CAUSES[2],
+    ("TTBR and TLB flushes", &["ttbr_write", "tlbi"]),
+    ("Barriers", &["isb", "dsb"]),
+    ("Mispredictions", &["mispredict"]),
+    ("Entries and exits", &["syscall", "interrupt", "eret"]),
 ];
 
 /// A test's mean cycles on one arm, by what took them.
@@ -104,12 +116,14 @@ impl<'a> Cycles<'a> {
         let extra = |parts: &[&str]| {
             self.mean(|own, base| 100.0 * (own.on(parts) - base.on(parts)) / base.on(&[TOTAL]))
         };
-        let (all, named) = (
-            extra(&[TOTAL]),
-            extra(&CAUSES.map(|(_, parts)| parts).concat()),
-        );
+        let causes = match self.has_spent_on("eret") {
+            true => ARM_CAUSES,
+            false => X86_CAUSES,
+        };
+        let parts = Vec::from_iter(causes.iter().flat_map(|(_, parts)| *parts).copied());
+        let (all, named) = (extra(&[TOTAL]), extra(&parts));
         let other = Vec::from_iter(all.iter().zip(named).map(|(all, named)| all - named));
-        let causes = CAUSES.into_iter().map(|(name, parts)| (name, extra(parts)));
+        let causes = causes.iter().map(|&(name, parts)| (name, extra(parts)));
         [("All", all)]
             .into_iter()
             .chain(causes)

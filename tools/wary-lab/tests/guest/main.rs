@@ -1,5 +1,6 @@
 //! Tests of the lab's commands that boot a guest.
 
+mod arm;
 mod bench;
 mod cosched;
 mod demo;

@@ -1,12 +1,8 @@
 //! The guest's shell and applets.
 
-use std::process::Command;
 use std::sync::Arc;
 
-use super::inputs::{Input, Inputs, Libraries};
-use crate::cache::Cache;
-use crate::host::packages;
-use crate::process::capture;
+use super::inputs::{Input, Inputs, Libraries, Program};
 use crate::{Error, Result, files};
 
 pub struct Busybox {
@@ -16,27 +12,19 @@ pub struct Busybox {
 }
 
 impl Busybox {
-    /// The host's.
-    pub fn find(cache: &Cache, inputs: &Inputs) -> Result<Self> {
-        if which::which("busybox").is_err() {
-            packages::require(cache, &["busybox-static"])?;
-        }
-        let path = which::which("busybox");
-        let path = path.map_err(|_| Error::Host("cannot find busybox".into()))?;
-        let program = inputs.program(&path)?;
-        let listed = capture(Command::new(path).arg("--list"))?;
+    pub fn new(program: &Program) -> Result<Self> {
+        let applets = applets(&files::read(&program.file.path)?);
         Ok(Self {
             file: Arc::clone(&program.file),
             libraries: program.libraries.clone(),
-            applets: listed.lines().map(String::from).collect(),
+            applets: applets.ok_or_else(no_table)?,
         })
     }
 
     /// A copy that lacks the applets named in `replaced`.
     pub fn without(&self, inputs: &Inputs, replaced: &[String]) -> Result<Self> {
         let mut bytes = files::read(&self.file.path)?;
-        hide(&mut bytes, &self.applets, replaced)
-            .ok_or_else(|| Error::Host("cannot find busybox's applet table".into()))?;
+        hide(&mut bytes, &self.applets, replaced).ok_or_else(no_table)?;
         let kept = self.applets.iter().filter(|it| !replaced.contains(it));
         Ok(Self {
             file: inputs.made("busybox", &bytes)?,
@@ -44,6 +32,21 @@ impl Busybox {
             applets: kept.cloned().collect(),
         })
     }
+}
+
+fn no_table() -> Error {
+    Error::Host("cannot find busybox's applet table".into())
+}
+
+/// The table is sorted, and ends with an empty name. This host may be unable to run the program.
+fn applets(program: &[u8]) -> Option<Vec<String>> {
+    let table = &program[memchr::memmem::find(program, b"[\0[[\0")?..];
+    let names = table
+        .split(|&byte| byte == 0)
+        .take_while(|name| !name.is_empty());
+    names
+        .map(|name| String::from_utf8(name.into()).ok())
+        .collect()
 }
 
 /// Debian's busybox shell runs an applet without looking at `PATH`, and has no

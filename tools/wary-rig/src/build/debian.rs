@@ -24,23 +24,22 @@ megabytes=$(du -sm root | cut -f 1)
 PATH=$PATH:/usr/sbin mke2fs -q -t ext2 -d root "$2" "$((megabytes + 512))M"
 "#;
 
-fn is_package(name: &str) -> bool {
+pub(super) fn check_package(name: &str) -> Result<()> {
     let is_allowed =
         |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || "+-.".contains(it);
-    name.starts_with(|it: char| it.is_ascii_alphanumeric()) && name.chars().all(is_allowed)
+    ensure!(
+        name.starts_with(|it: char| it.is_ascii_alphanumeric()) && name.chars().all(is_allowed),
+        Input,
+        "{name:?} is not the name of a Debian package"
+    );
+    Ok(())
 }
 
 pub fn disk(lab: &Lab, packages: &[String]) -> Result<PathBuf> {
     let mut names = Vec::from_iter(packages.iter().map(String::as_str).chain(BASE));
     names.sort_unstable();
     names.dedup();
-    for name in &names {
-        ensure!(
-            is_package(name),
-            Input,
-            "{name:?} is not the name of a Debian package"
-        );
-    }
+    names.iter().try_for_each(|name| check_package(name))?;
     let (names, cache) = (names.join(","), lab.cache());
     let release = files::read_text("/etc/os-release".as_ref())?;
     let key = format!("{names}{release}{MAKE_DISK}");

@@ -15,6 +15,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::cache::{Cache, Scratch};
 use crate::error::{ensure, fail};
 use crate::host::memo::Memo;
+use crate::target::Architecture;
 use crate::{Error, Result, say};
 
 /// A file as it was when it was first read.
@@ -71,6 +72,13 @@ impl Input {
             true => Ok(()),
             false => Err(changed(&self.origin)),
         }
+    }
+
+    /// `None` unless it is an ELF file.
+    pub fn elf_machine(&self) -> Option<u16> {
+        let mut header = [0; 20];
+        File::open(&self.path).ok()?.read_exact(&mut header).ok()?;
+        (header.starts_with(b"\x7fELF")).then(|| u16::from_le_bytes([header[18], header[19]]))
     }
 
     pub fn starts_with(&self, magic: &[u8]) -> bool {
@@ -167,6 +175,13 @@ fn walk(root: &Path, limit: u64) -> Result<Vec<DirEntry>> {
     Ok(entries)
 }
 
+fn multiarch_folders(system: &Path) -> Vec<PathBuf> {
+    let crosses = Architecture::ALL.iter().flat_map(|arch| &arch.cross);
+    crosses
+        .map(|it| system.join("usr/lib").join(it.triplet))
+        .collect()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Keep {
     /// A copy, in the cache's scratch space.
@@ -216,13 +231,14 @@ impl Inputs {
         Input::read(&path, None).map(Arc::new)
     }
 
-    pub fn program(&self, path: &Path) -> Result<Arc<Program>> {
+    /// Its libraries are looked for under `system`, as if that were `/`.
+    pub fn program(&self, path: &Path, system: &Path) -> Result<Arc<Program>> {
         let origin = absolute(path)?;
         self.programs.get(origin.clone(), || {
             let file = self.file(path, Keep::Copy)?;
             // On the host, a shell runs any other file as a script.
             let libraries = match file.starts_with(b"\x7fELF") {
-                true => self.libraries(path)?,
+                true => self.libraries(path, system)?,
                 false => Vec::new(),
             };
             Ok(Arc::new(Program {
@@ -234,9 +250,14 @@ impl Inputs {
     }
 
     /// They go flat into /lib, where every distribution's loader finds them.
-    fn libraries(&self, program: &Path) -> Result<Libraries> {
+    fn libraries(&self, program: &Path, system: &Path) -> Result<Libraries> {
         let shown = program.display();
-        let needs = DependencyAnalyzer::default().analyze(program.canonicalize()?);
+        let mut analyzer = DependencyAnalyzer::new(system.into());
+        // No package's script has run there to write ld.so.conf.
+        if system != Path::new("/") {
+            analyzer = analyzer.library_paths(multiarch_folders(system));
+        }
+        let needs = analyzer.analyze(program.canonicalize()?);
         let needs = needs.map_err(|error| {
             Error::Input(format!(
                 "{shown} is neither a program nor a script: {error}"
@@ -253,14 +274,16 @@ impl Inputs {
             }
         }
         if let Some(path) = loader {
-            libraries.push((path.clone(), self.file(&path, Keep::Copy)?));
+            let found = system.join(path.strip_prefix("/").unwrap_or(&path));
+            libraries.push((path, self.file(&found, Keep::Copy)?));
         }
         libraries.sort_by(|one, other| one.0.cmp(&other.0));
         Ok(libraries)
     }
 
-    /// One that takes more than `limit` bytes is refused before any of it is read.
-    pub fn tree(&self, root: &Path, keep: Keep, limit: u64) -> Result<Arc<Tree>> {
+    /// One that takes more than `limit` bytes is refused before any of it is read. `system` is
+    /// as for [`Self::program`].
+    pub fn tree(&self, root: &Path, system: &Path, keep: Keep, limit: u64) -> Result<Arc<Tree>> {
         self.trees.get((absolute(root)?, keep), || {
             let (mut entries, mut libraries) = (Vec::new(), Libraries::new());
             for entry in walk(root, limit)? {
@@ -272,7 +295,7 @@ impl Inputs {
                     let file = self.file(entry.path(), keep)?;
                     // Not every such file is a program for this host. One that is will name what it lacks.
                     if file.starts_with(b"\x7fELF") {
-                        libraries.extend(self.libraries(entry.path()).unwrap_or_default());
+                        libraries.extend(self.libraries(entry.path(), system).unwrap_or_default());
                     }
                     Node::File(file)
                 };

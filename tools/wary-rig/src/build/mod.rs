@@ -2,6 +2,7 @@
 
 pub(crate) mod busybox;
 pub(crate) mod debian;
+pub(crate) mod foreign;
 pub(crate) mod initramfs;
 pub(crate) mod inputs;
 pub mod kernel;

@@ -8,8 +8,10 @@ use std::{env, fs};
 use walkdir::WalkDir;
 
 use super::workspace::Workspace;
+use crate::error::ensure;
 use crate::host::cache::Cache;
-use crate::host::{files, process};
+use crate::host::{files, packages, process};
+use crate::target::Cross;
 use crate::{Error, Result};
 
 /// Each package has a program of its own name.
@@ -23,13 +25,37 @@ pub const FOR_GUESTS: [&str; 7] = [
     "wary-timewarp",
 ];
 
+/// Those of the packages that build for every architecture.
+pub const PORTABLE: [&str; 3] = ["wary", "wary-counts", "wary-init"];
+
 /// Where the lab's Debian package has them ready, from the folder above its `bin`.
 const PREBUILT: &str = "lib/wary-lab";
 
 /// Builds `package` in release mode and returns its file `artifact`, which may be `examples/NAME`.
 pub fn build(cache: &Cache, package: &str, artifact: &str) -> Result<PathBuf> {
+    build_for(cache, None, package, artifact)
+}
+
+/// As [`build`], for the host or another architecture.
+pub fn build_for(
+    cache: &Cache,
+    cross: Option<&Cross>,
+    package: &str,
+    artifact: &str,
+) -> Result<PathBuf> {
     let workspace = Workspace::carried()?;
-    let key = workspace.key(package)?;
+    let rust_target = cross.map_or("", |cross| cross.rust_target);
+    let key = match cross {
+        Some(_) => {
+            ensure!(
+                PORTABLE.contains(&package),
+                Input,
+                "{package} is for x86-64 guests alone"
+            );
+            files::fingerprint([&workspace.key(package)?, rust_target])
+        }
+        None => workspace.key(package)?,
+    };
     let lab = env::current_exe().unwrap_or_default();
     let prefix = lab.ancestors().nth(2);
     let prebuilt = prefix.map(|prefix| prefix.join(prebuilt_path(&key, artifact)));
@@ -38,7 +64,11 @@ pub fn build(cache: &Cache, package: &str, artifact: &str) -> Result<PathBuf> {
     }
 
     let example = artifact.strip_prefix("examples/");
-    let entry = cache.entry(example.unwrap_or(package), &key, |entry| {
+    let entry = cache.entry_for(rust_target, example.unwrap_or(package), &key, |entry| {
+        if let Some(cross) = cross {
+            require_rust_target(cross)?;
+            packages::require(cache, cross.packages)?;
+        }
         let _lock = cache.lock("programs")?;
         let workshop = cache.workshop("programs")?;
         let tree = workshop.join("tree");
@@ -51,12 +81,35 @@ pub fn build(cache: &Cache, package: &str, artifact: &str) -> Result<PathBuf> {
             .args(example.map(|name| format!("--example={name}")))
             .env_remove("CARGO_BUILD_TARGET")
             .current_dir(&tree);
+        if let Some(Cross { triplet, .. }) = cross {
+            let linker = format!("target.{rust_target}.linker='{triplet}-gcc'");
+            cargo.args(["--target", rust_target, "--config", &linker]);
+        }
         let title = format!("Building {package}");
         process::step(&title, &cache.log(package), &mut [&mut cargo]).map_err(needs_rust)?;
-        let built = workshop.join("target/release").join(artifact);
+        let built = workshop
+            .join("target")
+            .join(rust_target)
+            .join("release")
+            .join(artifact);
         files::copy(&built, &entry.join(artifact))
     })?;
     Ok(entry.join(artifact))
+}
+
+/// Rust belongs to the user, so the lab adds nothing to it.
+pub fn require_rust_target(Cross { rust_target, .. }: &Cross) -> Result<()> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args(["--print", "target-libdir", "--target", rust_target]);
+    let libraries = process::capture(&mut rustc).map_err(|error| {
+        error.context("programs for another architecture are always built here, which needs Rust")
+    })?;
+    ensure!(
+        Path::new(&libraries).exists(),
+        Host,
+        "Rust lacks the target {rust_target}. Run:\n  rustup target add {rust_target}"
+    );
+    Ok(())
 }
 
 /// Builds every program and shared library. Returns each with the path, from an installed

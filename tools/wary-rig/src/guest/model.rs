@@ -10,6 +10,7 @@ use crate::build::inputs::{Input, Inputs, Keep};
 use crate::cache::Cache;
 use crate::error::fail;
 use crate::guest::qemu::option_value;
+use crate::target::Architecture;
 use crate::{Boot, Error, Result, files, payload};
 
 /// Kernel addresses are then those of System.map. User space's layout follows the seed.
@@ -17,10 +18,6 @@ const KERNEL_ARGS: &str = "nokaslr";
 /// AMD's CPUID does not give the clock's rate. Linux would spend the guest's first second checking
 /// it, and round each sleep up to a timer tick until then.
 const AMD_KERNEL_ARGS: &str = "nokaslr tsc=reliable";
-
-/// What every modelled CPU needs: the PMU's capabilities, and CPUID's leaves for the clock.
-/// `check=off` hides the list of features that TCG lacks.
-const CPU_FLAGS: &str = "pmu=on,+pdcm,+invtsc,level=0x16,check=off";
 
 /// The part of a CPU's file that the lab reads.
 #[derive(Deserialize)]
@@ -40,6 +37,7 @@ struct Figure {
 
 pub struct Cpu {
     pub file: Arc<Input>,
+    pub arch: &'static Architecture,
     qemu_cpu: String,
     pub kernel_args: &'static str,
     /// A hash of this file and of the model's source.
@@ -63,8 +61,17 @@ impl Cpu {
         let assumed = figures.filter(|(_, figure)| figure.source == "assumed");
         let sources = payload::FILES.iter();
         let sources = sources.filter(|(name, _)| name.starts_with("vm/"));
+        let makes_it = |arch: &&Architecture| {
+            (cpu.vendor.as_deref()).is_none_or(|vendor| arch.vendors.contains(&vendor))
+        };
+        let Some(arch) = Architecture::ALL.iter().find(makes_it) else {
+            let known = Architecture::ALL.iter().map(|arch| arch.vendors.join(", "));
+            let known = Vec::from_iter(known).join(", ");
+            fail!(Input, "{name}: the vendor must be one of {known}")
+        };
         Ok(Self {
             file,
+            arch,
             qemu_cpu: cpu.qemu_cpu,
             kernel_args: match cpu.vendor.as_deref() {
                 Some("amd") => AMD_KERNEL_ARGS,
@@ -77,7 +84,7 @@ impl Cpu {
 
     /// `flags` are empty, or start with a comma.
     pub fn qemu_args(&self, flags: &str, parallel: bool) -> Vec<String> {
-        let cpu = format!("{},{CPU_FLAGS}{flags}", self.qemu_cpu);
+        let cpu = format!("{},{}{flags}", self.qemu_cpu, self.arch.qemu.model_flags);
         let mut args = vec![
             ["-cpu", &cpu],
             ["-rtc", "base=2025-01-01T00:00:00,clock=vm"],

@@ -66,7 +66,8 @@ impl<'a> Work<'a> {
             };
             copies.push((
                 &*copied.to,
-                lab.inputs()?.tree(&copied.from, keep, u64::MAX)?,
+                lab.inputs()?
+                    .tree(&copied.from, Path::new("/"), keep, u64::MAX)?,
             ));
         }
         Ok(Self {

@@ -50,6 +50,11 @@ impl<'a> Parts<'a> {
             Input,
             "the number of CPUs ({cpus}) must be a multiple of the threads in a core ({threads})"
         );
+        ensure!(
+            boot.debian.is_none() || lab.cross().is_none(),
+            Input,
+            "a Debian root is for x86-64 guests alone"
+        );
         let recipe = lab.recipe(boot)?;
         let (machine_args, cpu) = machine(lab, boot)?;
         let root = root(lab, boot)?;
@@ -60,8 +65,7 @@ impl<'a> Parts<'a> {
         }
         check_fit(&root, memory_mb)?;
         let disk = boot.debian.as_ref().map(|names| debian::disk(lab, names));
-        let plugin = || lab.built("wary-plugin", "libwary_plugin.so");
-        let model = cpu.map(|cpu| plugin().map(|plugin| (Arc::clone(&plugin.file), cpu)));
+        let model = cpu.map(|cpu| lab.plugin().map(|plugin| (Arc::clone(&plugin.file), cpu)));
         Ok(Self {
             disk: disk.transpose()?,
             model: model.transpose()?,
@@ -145,7 +149,8 @@ impl<'a> Parts<'a> {
 }
 
 fn machine(lab: &Lab, boot: &Boot) -> Result<(Vec<String>, Option<Arc<model::Cpu>>)> {
-    let qemu = &lab.target().arch.qemu;
+    let arch = lab.target().arch;
+    let qemu = &arch.qemu;
     let mut args = qemu::board(qemu);
     let (accelerator, usual_cpu) = match boot.machine {
         Machine::Kvm => ("kvm", "host,pmu=on"),
@@ -156,11 +161,22 @@ fn machine(lab: &Lab, boot: &Boot) -> Result<(Vec<String>, Option<Arc<model::Cpu
         ),
         Machine::Model => {
             let (cpu, flags) = lab.modelled_cpu(boot.cpu.as_deref())?;
+            ensure!(
+                cpu.arch == arch,
+                Input,
+                "that CPU is {}, and this work is for {}",
+                cpu.arch.name,
+                arch.name
+            );
             args.extend(cpu.qemu_args(flags, boot.parallel));
             return Ok((args, Some(cpu)));
         }
     };
-    let cpu = boot.cpu.as_deref().unwrap_or(usual_cpu);
+    // A modelled CPU's name has done no more than choose the architecture.
+    let cpu = match lab.cross().and(lab.modelled_cpu(boot.cpu.as_deref()).ok()) {
+        Some((_, flags)) => &format!("{usual_cpu}{flags}"),
+        None => boot.cpu.as_deref().unwrap_or(usual_cpu),
+    };
     args.extend(["-accel", accelerator, "-cpu", cpu].map(String::from));
     Ok((args, None))
 }
@@ -189,7 +205,10 @@ fn root(lab: &Lab, boot: &Boot) -> Result<Initramfs> {
     }
     root.add_folder(folder)?;
     for copied in &boot.copies {
-        let tree = lab.inputs()?.tree(&copied.from, Keep::Copy, MOST_BYTES)?;
+        let system = lab.system_of(&copied.from)?;
+        let tree = lab
+            .inputs()?
+            .tree(&copied.from, &system, Keep::Copy, MOST_BYTES)?;
         let mut to = folder.join(&copied.to);
         let into = root.is_folder(&to) || copied.to.as_os_str().as_encoded_bytes().ends_with(b"/");
         if copied.exact && into && tree.is_file() {

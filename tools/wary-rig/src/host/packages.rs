@@ -19,6 +19,8 @@ const INSTALL: &str = "DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Tim
 /// Debian's name of a package, and Ubuntu 24.04's.
 const OTHER_NAMES: [(&str, &str); 1] = [("linux-perf", "linux-tools-generic")];
 
+const MULTILIB: &str = "gcc-multilib";
+
 pub fn has_apt() -> bool {
     which::which("apt-get").is_ok()
 }
@@ -39,9 +41,22 @@ pub fn require(cache: &Cache, packages: &[&str]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
+    ensure!(
+        !wanted.iter().any(|it| it.starts_with("gcc-aarch64"))
+            || !self::missing(&[MULTILIB])?.is_empty(),
+        Host,
+        "apt cannot have a cross compiler beside {MULTILIB}, which only names other packages. \
+         To give that up, run:\n  sudo apt-get install {missing}"
+    );
     // One unreachable third-party source fails the update, but need not stop the install.
     let script = format!("{UPDATE}; {INSTALL} {missing}");
     as_root(cache, &format!("Installing {missing}"), &script)
+}
+
+/// What gcc needs for `-m32`. Unlike `gcc-multilib`, it can be installed beside a cross compiler.
+pub fn multilib() -> Result<String> {
+    let version = capture(Command::new("gcc").arg("-dumpversion"))?;
+    Ok(format!("gcc-{version}-multilib"))
 }
 
 /// What this system calls a package. There is none if it is installed under its other name.

@@ -7,7 +7,10 @@ use std::process::Command;
 
 use anyhow::Result;
 use walkdir::WalkDir;
+use wary_rig::build::programs::{PORTABLE, require_rust_target};
+use wary_rig::host::packages;
 use wary_rig::process::{self, Job};
+use wary_rig::target::Architecture;
 use wary_rig::{Boot, Lab, Machine, files};
 
 use super::show;
@@ -26,11 +29,12 @@ pub fn run(lab: &Lab, checkout: &Path, full: bool) -> Result<Tally> {
         "stress-ng",
         "linux-perf",
         // These two may upgrade the C library, which must not change once a test has read it.
-        "gcc-multilib",
+        &packages::multilib()?,
         "valgrind",
     ])?;
     let mut tally = Tally::default();
     lint(lab, checkout, &mut tally)?;
+    lint_for_other_architectures(lab, checkout, &mut tally);
     // Built here, with progress, rather than in silence by the first test that boots.
     let mut built = true;
     for machine in [Machine::Model, Machine::Tcg] {
@@ -93,6 +97,31 @@ fn lint(lab: &Lab, checkout: &Path, tally: &mut Tally) -> Result<()> {
         tally.record(name, result);
     }
     Ok(())
+}
+
+/// This needs no cross compiler, as nothing is linked.
+fn lint_for_other_architectures(lab: &Lab, checkout: &Path, tally: &mut Tally) {
+    for cross in Architecture::ALL.iter().flat_map(|arch| &arch.cross) {
+        let name = format!("clippy for {}", cross.rust_target);
+        if let Err(error) = require_rust_target(cross) {
+            tally
+                .skipped
+                .push(format!("{name}: {}", error.to_string().replace("\n ", "")));
+            continue;
+        }
+        let packages = PORTABLE.join(" --package ");
+        let args = format!(
+            "clippy --target {} --package {packages} -- --deny warnings",
+            cross.rust_target
+        );
+        let log = lab.cache().log("test-clippy-cross");
+        let result = process::step(
+            &format!("Running {name}"),
+            &log,
+            &mut [&mut cargo(checkout, &args)],
+        );
+        tally.record(&name, result);
+    }
 }
 
 fn shell_scripts(checkout: &Path) -> Result<Vec<PathBuf>> {

@@ -45,7 +45,13 @@ impl<'a> Bench<'a> {
         let Request { lab, setup, .. } = request;
         check_machine(request)?;
         for arm in &suite.arms {
-            lab.arm(arm)?;
+            let (arch, cmdline) = (lab.target().arch, lab.arm(arm)?.cmdline);
+            // The kernel would stay stock, and be timed under wary's name.
+            ensure!(
+                arch.can_detect || !cmdline.split(' ').any(|word| word == "wary=detect"),
+                "the arm {arm} needs detect mode, which {} lacks: take wary-strict, as the suite arm64 does",
+                arch.name
+            );
         }
         let model = (setup.machine == Machine::Model).then(|| lab.model(setup.cpu.as_deref()));
         let found = phoronix.iter().flat_map(|it| it.cases_for(&suite));

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, Target, payload};
+use crate::{Error, Result, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,13 +36,12 @@ impl Flavour {
 
     /// Its configuration fragments, joined.
     pub fn fragments(self, target: Target) -> Result<String> {
-        let own: &[&str] = match self {
-            Self::Unpatched => &[],
-            Self::Guest => &["wary"],
-            Self::Debug => &["wary", "debug"],
+        let names: &[&str] = match self {
+            Self::Unpatched => &["guest"],
+            Self::Guest => &["guest", "wary"],
+            Self::Debug => &["guest", "wary", "debug"],
         };
-        let names = target.arch.guest_fragments.iter().chain(own);
-        let texts = names.map(|name| payload::text(&format!("kernel-config/{name}.config")));
+        let texts = names.iter().map(|name| target.arch.fragment(name));
         Ok(texts.collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

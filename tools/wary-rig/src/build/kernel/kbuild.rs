@@ -1,14 +1,16 @@
 //! Runs the kernel's own build system.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::kconfig;
-use crate::Result;
+use crate::build::foreign::Root;
 use crate::host::cache::Cache;
 use crate::host::{files, process};
 use crate::source::origin::Source;
-use crate::target::Architecture;
+use crate::target::{Architecture, Cross};
+use crate::{Error, Result};
 
 /// Keeps the time and place of a build out of the image.
 const REPRODUCIBLE: [(&str, &str); 5] = [
@@ -48,7 +50,8 @@ impl<'a> Kbuild<'a> {
             .envs(REPRODUCIBLE)
             .arg(format!("O=../build-{}", self.name))
             .arg(format!("ARCH={}", self.arch.kbuild))
-            .arg(format!("CC=ccache {}", self.arch.compiler))
+            .arg(format!("CROSS_COMPILE={}", self.arch.tool("")))
+            .arg(format!("CC=ccache {}", self.arch.tool("gcc")))
             .args(targets);
         make
     }
@@ -104,9 +107,25 @@ impl<'a> Kbuild<'a> {
 
     /// The kernel's own script chooses the files. It leaves out the key that signs the modules.
     pub fn archive_headers(&self, archive: &Path) -> Result<()> {
-        // Were the two compilers to differ, it would take this for a cross build.
-        const INSTALL: &str = "KBUILD_RUN_COMMAND=\
-            CC='$(HOSTCC)' $(srctree)/scripts/package/install-extmod-build headers";
+        // Where CC is not the host's compiler, the script builds Kbuild's tools again with it.
+        let compiler = match &self.arch.cross {
+            None => "$(HOSTCC)".into(),
+            // For sign-file.
+            Some(Cross { triplet, .. }) => {
+                let usr = Root::fetch(self.cache, self.arch, "libssl-dev")?
+                    .0
+                    .join("usr");
+                let link = self.output.join("foreign");
+                let _ = std::fs::remove_file(&link);
+                symlink(usr, &link).map_err(Error::file("create", &link))?;
+                format!(
+                    "{triplet}-gcc -idirafter foreign/include -idirafter foreign/include/{triplet} -Lforeign/lib/{triplet}"
+                )
+            }
+        };
+        let install = format!(
+            "KBUILD_RUN_COMMAND=CC='{compiler}' $(srctree)/scripts/package/install-extmod-build headers"
+        );
         let headers = self.output.join("headers");
         let _ = std::fs::remove_dir_all(&headers);
         let mut tar = Command::new("tar");
@@ -117,7 +136,7 @@ impl<'a> Kbuild<'a> {
             &self.cache.log(&format!("linux-{}-headers", self.name)),
             &mut [
                 &mut self.make(&["vmlinux", "modules"]),
-                &mut self.make(&["run-command", INSTALL]),
+                &mut self.make(&["run-command", &install]),
                 &mut tar,
             ],
         )

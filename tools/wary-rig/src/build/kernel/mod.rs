@@ -28,6 +28,10 @@ pub(super) const PACKAGES: &[&str] = &[
     "lz4",
 ];
 
+fn tools(target: Target) -> Vec<&'static str> {
+    [PACKAGES, target.arch.toolchain()].concat()
+}
+
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub image: PathBuf,
@@ -86,7 +90,7 @@ fn build_tree(
     let fragments = flavour.fragments(source.target)?;
     let purpose = format!("{flavour} {} {mutations:?}", source.origin());
     cache.entry_for(&purpose, "kernel", &key(tree, &fragments), |entry| {
-        packages::require(cache, PACKAGES)?;
+        packages::require(cache, &tools(source.target))?;
         let _checked_out = source.store.check_out(tree)?;
         let kbuild = Kbuild::new(cache, source, flavour.name());
         kbuild.configure_from_nothing(&fragments)?;
@@ -101,7 +105,7 @@ pub fn bench_module(cache: &Cache, source: &Source) -> Result<PathBuf> {
     let code = payload::folder(cache, "bench/module")?;
     let key = format!("{}\n{:?}", key(&tree, &fragments), code.file_name());
     let entry = cache.entry_for(&source.origin(), "module", &key, |entry| {
-        packages::require(cache, PACKAGES)?;
+        packages::require(cache, &tools(source.target))?;
         let _checked_out = source.store.check_out(&tree)?;
         // The output folder may hold another tree's build by now.
         let kbuild = Kbuild::new(cache, source, Flavour::Guest.name());

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::kbuild::Kbuild;
-use super::{Flavour, PACKAGES, kconfig, key};
+use super::{Flavour, kconfig, key, tools};
+use crate::Result;
 use crate::host::cache::Cache;
 use crate::host::{files, packages};
 use crate::source::origin::Source;
-use crate::{Result, payload};
 
 /// For what a server's configuration turns on: signed modules, BTF, other compressors.
 const SERVER_PACKAGES: &[&str] = &[
@@ -19,9 +19,6 @@ const SERVER_PACKAGES: &[&str] = &[
     "xz-utils",
     "zstd",
 ];
-
-/// The options that hold in a server's kernel, whatever its configuration says.
-const REQUIRED: &str = "kernel-config/package.config";
 
 pub enum Packaged {
     /// The very build that the lab's guests boot.
@@ -60,7 +57,9 @@ impl Packaged {
         kind: &str,
         fill: impl FnOnce(&Kbuild<'a>, &Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let (tree, required) = (source.patched()?, payload::text(REQUIRED)?);
+        // These options hold in a server's kernel, whatever its configuration says.
+        let required = source.target.arch.fragment("package")?;
+        let tree = source.patched()?;
         let (name, config, more_packages) = match self {
             Self::Guest => {
                 let guest = Flavour::Guest;
@@ -69,14 +68,14 @@ impl Packaged {
             Self::Server(config) => ("package", format!("{config}\n{required}"), SERVER_PACKAGES),
         };
         cache.entry_for(&source.origin(), kind, &key(&tree, &config), |entry| {
-            packages::require(cache, &[PACKAGES, more_packages].concat())?;
+            packages::require(cache, &[&tools(source.target), more_packages].concat())?;
             let _checked_out = source.store.check_out(&tree)?;
             let kbuild = Kbuild::new(cache, source, name);
             match self {
                 Self::Guest => kbuild.configure_from_nothing(&config)?,
                 Self::Server(_) => {
                     files::write_atomic(kbuild.output.join(".config"), kconfig::merged(&config))?;
-                    kbuild.configure(&mut [&mut kbuild.make(&["olddefconfig"])], required)?;
+                    kbuild.configure(&mut [&mut kbuild.make(&["olddefconfig"])], &required)?;
                 }
             }
             fill(&kbuild, entry)

@@ -46,7 +46,13 @@ impl Config {
 
     fn server(lab: &Lab) -> Result<Self> {
         let (package, file) = lab.target().debian_config();
-        if !Path::new(&file).exists() {
+        let file = lab
+            .cross()
+            .map(|_| lab.foreign(&package))
+            .transpose()?
+            .map_or("/".into(), |root| root.0)
+            .join(file);
+        if !file.exists() && lab.cross().is_none() {
             if !packages::installable(lab.cache(), &package)? {
                 fail!(
                     Host,
@@ -79,7 +85,8 @@ impl Config {
     fn kernel(&self, lab: &Lab, source: &Source) -> Result<Packaged> {
         let built = kernel::cached_guest(lab.cache(), source)?;
         let built = built.map(|entry| files::read_text(&entry.join("config")));
-        if self.is(&Flavour::Unpatched.fragments(lab.target())?)
+        if self.is(payload::text("kernel-config/guest.config")?)
+            || self.is(&Flavour::Unpatched.fragments(lab.target())?)
             || self.is(&Flavour::Guest.fragments(lab.target())?)
             || built.transpose()?.is_some_and(|config| self.is(&config))
         {

@@ -1,5 +1,6 @@
 //! A package's files, staged and then handed to dpkg-deb.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Metadata, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -7,14 +8,16 @@ use std::process::Command;
 
 use walkdir::WalkDir;
 
+use crate::error::fail;
 use crate::host::cache::{Cache, Scratch};
 use crate::host::files;
 use crate::host::process::{self, capture};
+use crate::target::Architecture;
 use crate::{Error, Lab, Result};
 
 pub struct Deb<'a> {
     cache: &'a Cache,
-    arch: &'static str,
+    arch: &'static Architecture,
     scratch: Scratch,
     name: String,
     version: String,
@@ -27,7 +30,7 @@ impl<'a> Deb<'a> {
         let built = product.metadata()?.mtime();
         Ok(Self {
             cache: lab.cache(),
-            arch: lab.target().arch.debian,
+            arch: lab.target().arch,
             scratch: lab.cache().scratch()?,
             name: name.into(),
             version: format!("{}-{built}", env!("CARGO_PKG_VERSION")),
@@ -49,6 +52,10 @@ impl<'a> Deb<'a> {
 
     /// The packages, with versions, of the libraries that some programs need.
     pub fn libraries(&self, programs: &[PathBuf]) -> Result<String> {
+        if self.arch.cross.is_some() {
+            let mut objdump = Command::new(self.arch.tool("objdump"));
+            return foreign_libraries(&capture(objdump.arg("--private-headers").args(programs))?);
+        }
         // dpkg-shlibdeps runs only in a source package's folder.
         let folder = self.scratch.path();
         files::write_atomic(folder.join("debian/control"), "")?;
@@ -60,12 +67,7 @@ impl<'a> Deb<'a> {
 
     /// `fields` are the rest of the control file.
     pub fn finish(self, fields: &str, out: &Path) -> Result<PathBuf> {
-        let Self {
-            name,
-            version,
-            arch,
-            ..
-        } = &self;
+        let (name, version, arch) = (&self.name, &self.version, self.arch.debian);
         let size = self.settle()?.div_ceil(1024);
         let control = format!(
             "Package: {name}\nVersion: {version}\nArchitecture: {arch}\n\
@@ -107,6 +109,27 @@ impl<'a> Deb<'a> {
         }
         Ok(bytes)
     }
+}
+
+/// dpkg-shlibdeps knows only what is installed, so this reads objdump's headers.
+fn foreign_libraries(headers: &str) -> Result<String> {
+    let minors = headers
+        .split_whitespace()
+        .filter_map(|it| it.strip_prefix("GLIBC_2.")?.parse::<u32>().ok());
+    let mut packages = BTreeSet::from([format!("libc6 (>= 2.{})", minors.max().unwrap_or(17))]);
+    for library in headers
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("NEEDED"))
+    {
+        packages.extend(match library.trim() {
+            "libc.so.6" | "libm.so.6" => None,
+            loader if loader.starts_with("ld-linux") => None,
+            "libgcc_s.so.1" => Some("libgcc-s1".into()),
+            "libcrypto.so.3" => Some("libssl3".into()),
+            other => fail!(Build, "the package of {other} is not known"),
+        });
+    }
+    Ok(Vec::from_iter(packages).join(", "))
 }
 
 pub fn is_executable(file: &Metadata) -> bool {

@@ -42,7 +42,9 @@ fi
 ";
 
 pub fn package(lab: &Lab, out: &Path) -> Result<PathBuf> {
-    let wary = programs::build(lab.cache(), "wary", "wary")?;
+    let wary = lab.find_program(Path::new("wary"))?;
+    // The manual and the completions come from a build that this host can run.
+    let own = programs::build(lab.cache(), "wary", "wary")?;
     let deb = Deb::new(lab, "wary", &wary)?;
     files::copy(&wary, &deb.path("usr/bin/wary"))?;
     for (name, folder) in SYSTEM_FILES {
@@ -58,11 +60,11 @@ pub fn package(lab: &Lab, out: &Path) -> Result<PathBuf> {
     }
 
     for (shell, path) in COMPLETIONS {
-        let script = capture(Command::new(&wary).args(["completions", shell]))?;
+        let script = capture(Command::new(&own).args(["completions", shell]))?;
         deb.write(path, script + "\n")?;
     }
     let manual = deb.path("usr/share/man");
-    capture(Command::new(&wary).arg("man-pages").arg(&manual))?;
+    capture(Command::new(&own).arg("man-pages").arg(&manual))?;
     capture(Command::new("gzip").arg("-9nr").arg(&manual))?;
 
     deb.write("DEBIAN/conffiles", "/etc/wary.toml\n")?;
