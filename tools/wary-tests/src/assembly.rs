@@ -4,6 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use wary_rig::Lab;
+
 use crate::lab;
 
 /// Each of its rounds loads and flushes one line in each of 64 pages.
@@ -35,10 +37,15 @@ pub(crate) fn compat_getppid() -> Result<Vec<u8>> {
 
 /// Builds a program that needs no library, so a 32-bit one needs no 32-bit packages.
 fn assemble(source: &str, options: &[&str]) -> Result<Vec<u8>> {
-    lab().require(&["build-essential"])?;
+    assemble_in(lab(), source, options)
+}
+
+pub(crate) fn assemble_in(lab: &Lab, source: &str, options: &[&str]) -> Result<Vec<u8>> {
+    let arch = lab.target().arch;
+    lab.require(&[&["build-essential"], arch.toolchain()].concat())?;
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("a.S"), source)?;
-    let mut gcc = Command::new("gcc");
+    let mut gcc = Command::new(arch.tool("gcc"));
     gcc.args(options)
         .args(["-static", "-nostdlib", "-s", "a.S"]);
     let status = gcc.current_dir(&folder).status().context("gcc")?;

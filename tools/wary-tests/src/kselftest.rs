@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use wary_rig::{Boot, Snapshot, files, process};
+use wary_rig::host::packages;
+use wary_rig::{Boot, Lab, Snapshot, files, process};
 
 use crate::lab;
 
@@ -23,8 +24,13 @@ const SHARED: [&str; 4] = [
 ];
 
 /// Puts programs of one suite on the guest's `PATH`.
-pub fn add(mut boot: Boot, suite: &str, programs: &[&str]) -> Result<Boot> {
-    let folder = build(suite, programs)?;
+pub fn add(boot: Boot, suite: &str, programs: &[&str]) -> Result<Boot> {
+    add_in(lab(), boot, suite, programs)
+}
+
+/// The same for a guest of that lab's.
+pub fn add_in(lab: &Lab, mut boot: Boot, suite: &str, programs: &[&str]) -> Result<Boot> {
+    let folder = build(lab, suite, programs)?;
     for name in programs {
         let bytes = files::read(&folder.join(name))?;
         boot = boot.file(format!("/usr/local/bin/{name}"), bytes);
@@ -33,14 +39,15 @@ pub fn add(mut boot: Boot, suite: &str, programs: &[&str]) -> Result<Boot> {
 }
 
 /// They are static, as a guest has no room for two C libraries of one name.
-fn build(suite: &str, programs: &[&str]) -> Result<PathBuf> {
-    let cache = lab().cache();
-    let source = Snapshot::patched(lab())?;
+fn build(lab: &Lab, suite: &str, programs: &[&str]) -> Result<PathBuf> {
+    let (cache, arch) = (lab.cache(), lab.target().arch);
+    let source = Snapshot::patched(lab)?;
     let folder = format!("{SELFTESTS}/{suite}");
     let paths = [&SHARED[..], &HEADERS, &[&folder]].concat();
-    let key = format!("{}\n{programs:?}", source.key(&paths)?);
-    Ok(cache.entry("selftests", &key, |entry| {
-        lab().require(&["build-essential", "gcc-multilib"])?;
+    let key = format!("{}\n{programs:?} {}", source.key(&paths)?, arch.name);
+    Ok(cache.entry_for(arch.name, "selftests", &key, |entry| {
+        lab.require(&["build-essential"])?;
+        lab.require(&[&[&*packages::multilib()?], arch.toolchain()].concat())?;
         let _lock = cache.lock("selftests")?;
         let tree = cache.workshop("selftests")?.join("tree");
         let _ = std::fs::remove_dir_all(&tree);
@@ -53,7 +60,12 @@ fn build(suite: &str, programs: &[&str]) -> Result<PathBuf> {
         let output = tree.join(&folder);
         let mut make = cache.build_command("make", &tree);
         make.current_dir(&output)
-            .arg("CC=gcc -static -s")
+            .arg(format!("ARCH={}", arch.kbuild))
+            // With -m32, gcc does not look where the kernel's headers are.
+            .arg(format!(
+                "CC={} -static -s -idirafter /usr/include/x86_64-linux-gnu",
+                arch.tool("gcc")
+            ))
             .arg(format!("OUTPUT={}", output.display()))
             .args(programs.iter().map(|name| output.join(name)));
         let log = cache.log(&format!("selftests-{suite}"));

@@ -3,6 +3,7 @@
 //! The tests beside it boot guests and read the series. They know the rig, and must not know
 //! the lab: its commands are tested in its own crate. Nothing but tests may depend on this one.
 
+pub mod arm;
 pub mod assembly;
 pub mod counts;
 pub mod cpus;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use wary_rig::{Boot, Running};
+use wary_rig::{Boot, Lab, Running};
 
 use crate::lab;
 
@@ -12,7 +12,11 @@ pub struct Shell(Running);
 
 impl Shell {
     pub fn start(boot: Boot) -> Result<Self> {
-        Ok(Self(lab().start(&boot.interactive().command(["sh"]))?))
+        Self::start_in(lab(), boot)
+    }
+
+    pub fn start_in(lab: &Lab, boot: Boot) -> Result<Self> {
+        Ok(Self(lab.start(&boot.interactive().command(["sh"]))?))
     }
 
     /// The exit status, and both outputs less the last line break.

@@ -9,8 +9,8 @@ use super::show::Detection;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// quick, full, targets, mixed, services, arm64, or a file of your own [default: quick, and on
-    /// arm64 its own]
+    /// quick, full, targets, mixed, services, arm64, or a file of your own. arm64 takes its own in
+    /// place of the default [default: quick]
     suite: Option<String>,
     /// Where the results go. Those there that still hold are kept, and the others move to a subfolder
     #[arg(long, value_name = "DIR", default_value = "wary-bench")]

@@ -14,7 +14,7 @@ use super::source::follow_cpu;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kernel and command line to boot [default: wary, and on arm64 wary-strict]
+    /// The kernel and command line to boot. arm64 takes wary-strict in place of the default [default: wary]
     #[arg(long)]
     arm: Option<String>,
     /// [default: kvm where the arm's monitor works on it, else model]

@@ -156,7 +156,7 @@ fn mistakes_are_refused_before_anything_is_built() {
     for (args, message) in [
         (
             "quik",
-            "a suite is quick, full, targets, mixed, services or a file",
+            "a suite is quick, full, targets, mixed, services, arm64 or a file",
         ),
         ("--machine tcg", "choose model, kvm or host"),
         ("--machine host", "name it with --arm"),

@@ -1,5 +1,6 @@
 //! Tests of the kernel, the model and the tool that boot a guest, in folders by subject.
 
+mod arm;
 mod branches;
 mod counters;
 mod detector;

@@ -1,5 +1,6 @@
 //! Tests of the series as a series: its patches, its groups, and its code on the host.
 
+mod arm;
 mod cover;
 mod events;
 mod formulas;

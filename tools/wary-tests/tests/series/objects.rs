@@ -5,8 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use wary_rig::{Series, files, payload, process};
+use wary_rig::{Series, files, process};
 
+use crate::arm::is_for_arm_alone;
 use crate::history::Diff;
 use crate::workshop::Workshop;
 
@@ -24,7 +25,7 @@ fn config(workshop: &Workshop, fragments: &[&str]) -> Result<String> {
     Ok(workshop.config(fragments)? + more)
 }
 
-fn object_of(source: &str) -> Option<String> {
+pub fn object_of(source: &str) -> Option<String> {
     let stem = source.strip_suffix(".c").or(source.strip_suffix(".S"))?;
     match stem {
         _ if stem.starts_with("tools/") => None,
@@ -39,7 +40,9 @@ fn object_of(source: &str) -> Option<String> {
 
 fn objects(series: &Series, wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
     let touched = series.touched()?;
-    let sources = touched.iter().filter(|source| wanted(source));
+    let sources = touched
+        .iter()
+        .filter(|source| wanted(source) && !is_for_arm_alone(source));
     Ok(sources.filter_map(|source| object_of(source)).collect())
 }
 
@@ -182,7 +185,7 @@ fn the_objects_compile_with_debians_configuration() -> Result<()> {
         .require(&["linux-config-6.12", "libssl-dev", "xz-utils"])?;
     workshop.check_out_all()?;
     let debian = process::capture(Command::new("xzcat").arg(DEBIAN_CONFIG))?;
-    let wary = payload::text("kernel-config/wary.config")?;
+    let wary = workshop.lab.target().arch.fragment("wary")?;
     let objects = objects(&workshop.series, |path| path != FRED)?;
     let config = workshop.compile("debian", &format!("{debian}\n{wary}"), &objects)?;
     for option in ["WARY=y", "KVM=m", "XEN_PV=y"] {

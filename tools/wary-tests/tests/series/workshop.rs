@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use wary_rig::{Lab, Series, Snapshot, files, payload, process};
+use wary_rig::target::Architecture;
+use wary_rig::{Lab, Series, Snapshot, files, process};
 
 pub struct Workshop {
     pub lab: Lab,
@@ -15,7 +16,12 @@ pub struct Workshop {
 
 impl Workshop {
     pub fn open() -> Result<Self> {
-        let lab = Lab::open()?;
+        Self::open_for(&Architecture::X86_64)
+    }
+
+    pub fn open_for(arch: &'static Architecture) -> Result<Self> {
+        let lab = Lab::open()?.with_architecture(arch);
+        lab.require(arch.toolchain())?;
         lab.require(&[
             "build-essential",
             "bc",
@@ -44,20 +50,24 @@ impl Workshop {
 
     /// tinyconfig and the named fragments. Kconfig takes an option's last value.
     pub fn config(&self, fragments: &[&str]) -> Result<String> {
-        self.make("tiny", &["tinyconfig".into()])?;
-        let mut config = files::read_text(&self.folder.join("tiny/.config"))?;
+        let arch = self.lab.target().arch;
+        let build = arch.qualify("tiny");
+        self.make(&build, &["tinyconfig".into()])?;
+        let mut config = files::read_text(&self.folder.join(build).join(".config"))?;
         for name in fragments {
-            config += payload::text(&format!("kernel-config/{name}.config"))?;
+            config += &arch.fragment(name)?;
         }
         Ok(config)
     }
 
     /// Returns make's output.
     pub fn make(&self, build: &str, arguments: &[String]) -> Result<String> {
-        let cache = self.lab.cache();
+        let (cache, arch) = (self.lab.cache(), self.lab.target().arch);
         let mut make = cache.build_command("make", &self.folder);
         make.current_dir(self.folder.join("tree"))
-            .args([&format!("O=../{build}"), "CC=ccache gcc"])
+            .args([format!("O=../{build}"), format!("ARCH={}", arch.kbuild)])
+            .arg(format!("CROSS_COMPILE={}", arch.tool("")))
+            .arg(format!("CC=ccache {}", arch.tool("gcc")))
             .args(arguments);
         let log = cache.log(&format!("objects-{build}"));
         process::step(&format!("Making {build}"), &log, &mut [&mut make])?;
@@ -79,12 +89,13 @@ impl Workshop {
         let (tree, output) = (self.folder.join("tree"), self.folder.join("selftests"));
         let _ = fs::remove_dir_all(&output);
         files::create_folder(&output)?;
-        let cache = self.lab.cache();
+        let (cache, arch) = (self.lab.cache(), self.lab.target().arch);
         let mut make = cache.build_command("make", &self.folder);
         // The host's own headers come first, since the tree's are not fit for user space.
         let headers = tree.join("include/uapi");
         make.current_dir(tree.join("tools/testing/selftests/wary"))
-            .arg("CC=gcc -static -s")
+            .arg(format!("ARCH={}", arch.kbuild))
+            .arg(format!("CC={} -static -s", arch.tool("gcc")))
             .arg(format!("OUTPUT={}", output.display()))
             .arg(format!("KHDR_INCLUDES=-idirafter {}", headers.display()));
         let log = cache.log("objects-selftests");

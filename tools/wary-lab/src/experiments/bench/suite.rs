@@ -11,12 +11,13 @@ use crate::experiments::{suites, unpack};
 use crate::formats::readings::Kind;
 use crate::formats::versioned;
 
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("quick", "quick"),
     ("full", "full"),
     ("targets", "targets"),
     ("mixed", "mixed"),
     ("services", "services"),
+    ("arm64", "arm64"),
 ];
 const MOST_ARMS: usize = 30;
 const MOST_TESTS: usize = 300;
