@@ -10,6 +10,7 @@ pub mod counters;
 pub mod cpu_events;
 pub mod energy;
 pub mod events;
+pub mod group;
 pub mod liveness;
 pub mod meter;
 pub mod sampling;

@@ -38,7 +38,7 @@ impl From<io::Error> for Error {
     }
 }
 
-fn errno(error: &io::Error) -> Errno {
+pub(crate) fn errno(error: &io::Error) -> Errno {
     Errno::from_raw(error.raw_os_error().unwrap_or(0))
 }
 
@@ -148,63 +148,73 @@ pub fn threads_of_cgroup(folder: &Path) -> Vec<i32> {
         .collect()
 }
 
+pub(crate) fn builder(event: Event, kernel: bool) -> Builder<'static> {
+    let mut builder = match event {
+        Event::Raw(select) => Builder::new(Raw::new(select)),
+        Event::Cycles => Builder::new(Hardware::CPU_CYCLES),
+        Event::Instructions => Builder::new(Hardware::INSTRUCTIONS),
+        Event::CacheMisses => Builder::new(Hardware::CACHE_MISSES),
+        Event::CpuTime => Builder::new(Software::CPU_CLOCK),
+        Event::Activity { pmu, counter } => {
+            let mut builder = Builder::new(Raw::new(counter.into()));
+            builder.attrs_mut().type_ = pmu;
+            builder
+        }
+    };
+    let kernel = kernel || matches!(event, Event::Activity { .. });
+    builder
+        .exclude_kernel(!kernel)
+        .exclude_hv(!kernel)
+        .read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
+    builder
+}
+
+impl<'a> Subject<'a> {
+    /// Calls `open` with the builder aimed at each thread or CPU that makes up the subject.
+    pub(crate) fn open_each<T>(
+        self,
+        event: Event,
+        mut builder: Builder<'a>,
+        is_on: bool,
+        open: impl Fn(&Builder) -> io::Result<T>,
+    ) -> Result<Vec<T>, Error> {
+        builder.enabled(is_on);
+        let (opened, excused) = match self {
+            Self::Started => (
+                vec![open(
+                    builder.inherit(true).enabled(false).enable_on_exec(is_on),
+                )],
+                None,
+            ),
+            // A thread may have ended.
+            Self::Threads(tids) => {
+                let opened = tids
+                    .iter()
+                    .map(|&tid| open(builder.inherit(true).observe_pid(tid)));
+                (opened.collect(), Some(Errno::ESRCH))
+            }
+            // Not every CPU need have each activity monitor.
+            Self::Cgroup(folder) => {
+                let cpus = counted_cpus(event)?.into_iter();
+                let opened = cpus.map(|cpu| open(builder.observe_cgroup(folder).one_cpu(cpu)));
+                let is_activity = matches!(event, Event::Activity { .. });
+                (opened.collect(), is_activity.then_some(Errno::EOPNOTSUPP))
+            }
+        };
+        let is_excused =
+            |it: &io::Result<T>| it.as_ref().is_err_and(|it| Some(errno(it)) == excused);
+        Ok(opened
+            .into_iter()
+            .filter(|it| !is_excused(it))
+            .collect::<io::Result<_>>()?)
+    }
+}
+
 impl Meter {
     /// It counts user mode, and with `kernel` the kernel too.
     pub fn open(subject: Subject, event: Event, kernel: bool, is_on: bool) -> Result<Self, Error> {
-        let mut builder = match event {
-            Event::Raw(select) => Builder::new(Raw::new(select)),
-            Event::Cycles => Builder::new(Hardware::CPU_CYCLES),
-            Event::Instructions => Builder::new(Hardware::INSTRUCTIONS),
-            Event::CacheMisses => Builder::new(Hardware::CACHE_MISSES),
-            Event::CpuTime => Builder::new(Software::CPU_CLOCK),
-            Event::Activity { pmu, counter } => {
-                let mut builder = Builder::new(Raw::new(counter.into()));
-                builder.attrs_mut().type_ = pmu;
-                builder
-            }
-        };
-        let kernel = kernel || matches!(event, Event::Activity { .. });
-        builder
-            .exclude_kernel(!kernel)
-            .exclude_hv(!kernel)
-            .enabled(is_on)
-            .read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
-        let counters = match subject {
-            Subject::Started => {
-                vec![
-                    builder
-                        .inherit(true)
-                        .enabled(false)
-                        .enable_on_exec(is_on)
-                        .build()?,
-                ]
-            }
-            Subject::Threads(tids) => {
-                let opened = tids
-                    .iter()
-                    .map(|&tid| builder.inherit(true).observe_pid(tid).build());
-                let has_ended = |it: &io::Result<Counter>| {
-                    it.as_ref().is_err_and(|error| errno(error) == Errno::ESRCH)
-                };
-                opened
-                    .filter(|it| !has_ended(it))
-                    .collect::<io::Result<_>>()?
-            }
-            Subject::Cgroup(folder) => {
-                let open = |cpu| builder.observe_cgroup(folder).one_cpu(cpu).build();
-                // Not every CPU need have each activity monitor.
-                let is_lacking = |it: &io::Result<Counter>| {
-                    let lacks = |error: &io::Error| errno(error) == Errno::EOPNOTSUPP;
-                    matches!(event, Event::Activity { .. }) && it.as_ref().is_err_and(lacks)
-                };
-                let opened = counted_cpus(event)?.into_iter().map(open);
-                opened
-                    .filter(|it| !is_lacking(it))
-                    .collect::<io::Result<_>>()?
-            }
-        };
         Ok(Self {
-            counters,
+            counters: subject.open_each(event, builder(event, kernel), is_on, |it| it.build())?,
             is_on,
             seen: Reading::default(),
         })

@@ -16,7 +16,7 @@ const MONITOR: &str = "/sys/kernel/wary/monitor";
 pub enum Error {
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    #[error("this kernel has no {PATH}: boot a wary kernel, or use --pmi perf")]
+    #[error("this kernel has no {PATH}: boot a wary kernel on x86-64, or use --pmi perf")]
     NoRecorder,
     #[error("this user may not open {PATH}, which is root's while wary is off")]
     RecorderClosed,

@@ -94,6 +94,7 @@ impl Observer {
 
 /// Tries the events on ourselves, so that a refusal comes before the command starts.
 fn plan(machine: &Machine, settings: &Settings) -> Result<Plan> {
+    ensure!(!machine.is_arm(), "the detector knows no events on arm64");
     ensure!(machine.has_counters, NO_COUNTERS);
     let codes = machine
         .event_codes()

@@ -44,6 +44,7 @@ fn levels_are_set_shown_and_pardoned() -> Result<()> {
     shell.succeeds("printf 'format = 1\\nquarantine_cpus = \"1\"' >file; wary apply file")?;
     shell.prints("cat /sys/kernel/wary/quarantine_cpus", "1")?;
     shell.fails("wary lend true", 1, "cannot lend")?;
+    shell.fails("wary scan true", 1, "no events on arm64")?;
     shell.fails("wary trace true", 1, "the monitor is off")?;
     shell.finish()
 }
@@ -129,6 +130,19 @@ fn pmu_and_topdown_show_the_activity_monitors() -> Result<()> {
         assert!((ghz - 1.0).abs() < 0.001);
     }
     assert!(small[1] > 0.9 && small[2] < 0.05 && large[1] < 0.5 && large[2] > 0.1);
+    // Work that is running, where counters that were read in turn would be microseconds apart.
+    shell.succeeds(MOUNT_CGROUPS)?;
+    shell.succeeds(
+        "cd /sys/fs/cgroup; echo +cpuset >cgroup.subtree_control; mkdir a
+         sh -c 'echo 0 >a/cgroup.procs; while :; do sleep 0; done' & sleep 0.02",
+    )?;
+    for subject in ["--cgroup a", "--pid $!"] {
+        let report = shell.json(&format!("wary topdown --json --duration 20ms {subject}"))?;
+        assert!(
+            (report["ghz"].as_f64().unwrap() - 1.0).abs() < 0.0002,
+            "{report}"
+        );
+    }
     shell.fails("su user -c 'wary topdown small'", 1, "CAP_PERFMON")?;
     shell.finish()?;
 

@@ -6,7 +6,8 @@ use std::io::Write;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use wary_pmu::amu::{self, Amu, CONST_CYCLES, CORE_CYCLES, INSTRUCTIONS, MEMORY_STALLS};
-use wary_pmu::meter::{self, Event, Meter, Reading, Subject};
+use wary_pmu::group::Group;
+use wary_pmu::meter::{self, Event, Reading, Subject};
 
 use super::measure::{Measured, Method};
 use crate::output;
@@ -40,18 +41,16 @@ impl Activity {
 }
 
 impl Method for Activity {
-    type Meters = Vec<(&'static str, Meter)>;
+    type Meters = Group;
     type Found = Readings;
 
-    fn open(&self, subject: Subject) -> Result<Self::Meters, meter::Error> {
-        let open = |&(name, event)| Ok((name, Meter::open(subject, event, true, true)?));
-        self.events.iter().map(open).collect()
+    fn open(&self, subject: Subject) -> Result<Group, meter::Error> {
+        Group::open(subject, &Vec::from_iter(self.events.iter().map(|it| it.1)))
     }
 
-    fn look(&mut self, meters: &mut Self::Meters, _: bool) -> Result<()> {
-        for (name, meter) in meters {
-            *self.readings.entry(name).or_default() += meter.gain()?;
-        }
+    fn look(&mut self, group: &mut Group, _: bool) -> Result<()> {
+        let names = self.events.iter().map(|it| it.0);
+        self.readings = names.zip(group.totals()?).collect();
         Ok(())
     }
 
@@ -79,9 +78,8 @@ impl Report {
             cycles.count != 0,
             "nothing was counted: the work did not run, or not on a CPU with activity monitors"
         );
-        // One counter may be usable on fewer CPUs than another.
         let ratio = |above: &str, below: &str| {
-            let [above, below] = [above, below].map(|name| found.get(name)?.estimate());
+            let [above, below] = [above, below].map(|name| Some(found.get(name)?.count as f64));
             Some(above? / below.filter(|&it| it > 0.0)?)
         };
         let ghz = ratio(CORE_CYCLES, CONST_CYCLES).zip(amu::constant_hertz());
@@ -91,7 +89,7 @@ impl Report {
         }));
         let counted = (100.0 * cycles.counted_share()).round();
         notes.extend((counted < 100.0).then(|| {
-            format!("The work ran on CPUs with activity monitors for only {counted}% of its time.")
+            format!("The work ran on CPUs with these counters for only {counted}% of its time.")
         }));
         notes.extend((level > 1).then(|| "The activity monitors have no deeper level.".into()));
         Ok(Self {
