@@ -9,8 +9,8 @@ use super::show::Detection;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// quick, full, targets, mixed, services, arm64, or a file of your own. arm64 takes its own in
-    /// place of the default [default: quick]
+    /// quick, full, targets, mixed, services, or a file of your own. Arm takes its own in place of
+    /// the default [default: quick]
     suite: Option<String>,
     /// Where the results go. Those there that still hold are kept, and the others move to a subfolder
     #[arg(long, value_name = "DIR", default_value = "wary-bench")]
@@ -40,11 +40,8 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<()> {
     let lab = args.campaign.lab_for_any_cpu()?.with_arms(args.arms);
-    let usual = if lab.target().arch.can_detect {
-        "quick"
-    } else {
-        "arm64"
-    };
+    let arch = lab.target().arch;
+    let usual = if arch.can_detect { "quick" } else { arch.name };
     let name = args.suite.unwrap_or(usual.into());
     let suite = Suite::find(&name)?;
     let study = args.detection.study(Results::FILE)?;

@@ -48,7 +48,7 @@ impl Sharding {
 }
 
 impl Campaign {
-    /// For an experiment that also runs on arm64.
+    /// For an experiment that also runs on Arm.
     pub fn lab_for_any_cpu(&mut self) -> Result<Lab> {
         follow_cpu(self.source.lab()?, self.cpu.as_deref(), &mut self.machine)
     }

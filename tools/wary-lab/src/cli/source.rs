@@ -47,7 +47,7 @@ impl TargetArgs {
 
 #[derive(clap::Args)]
 pub struct ForCpu {
-    /// Build for the architecture of this modelled CPU: `neoverse` for arm64
+    /// Build for the architecture of this modelled CPU: `neoverse` for Arm
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
 }

@@ -14,7 +14,7 @@ use super::source::follow_cpu;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The kernel and command line to boot. arm64 takes wary-strict in place of the default [default: wary]
+    /// The kernel and command line to boot. Arm takes wary-strict in place of the default [default: wary]
     #[arg(long)]
     arm: Option<String>,
     /// [default: kvm where the arm's monitor works on it, else model]
@@ -49,7 +49,7 @@ pub struct Args {
     /// Add to the kernel's command line
     #[arg(long, value_name = "ARGS")]
     append: Vec<String>,
-    /// A modelled CPU's name on the model, and QEMU's -cpu elsewhere. `neoverse` boots arm64
+    /// A modelled CPU's name on the model, and QEMU's -cpu elsewhere. `neoverse` boots Arm
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
     /// The guest's memory [default: 640, and more if its files need it]

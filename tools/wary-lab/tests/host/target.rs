@@ -12,15 +12,13 @@ fn no_other_code_names_a_version_or_an_architecture() -> Result<()> {
     let mut names = Vec::from_iter(Linux::ALL.iter().map(|linux| linux.version));
     for arch in Architecture::ALL {
         let console = arch.kernel_args.split(' ').next().unwrap_or_default();
-        names.extend([
-            arch.name,
-            arch.debian,
-            arch.kbuild,
-            arch.image_name(),
-            console,
-        ]);
+        names.extend([arch.name, arch.debian, arch.kbuild, console]);
         names.extend(arch.qemu.firmware_packages);
     }
+    // In quotes or in a path, since arm64's is also the name of a type.
+    let images = Architecture::ALL.iter().map(Architecture::image_name);
+    let images = Vec::from_iter(images.flat_map(|it| [format!("{it}\""), format!("/{it}")]));
+    names.extend(images.iter().map(String::as_str));
     let mut found = Vec::new();
     for folder in ["tools/wary-rig/src", "tools/wary-lab/src"] {
         for (path, name) in files::under(&payload::checkout()?.join(folder))? {

@@ -12,7 +12,7 @@ use crate::error::ensure;
 use crate::host::cache::Cache;
 use crate::host::{files, packages, process};
 use crate::target::Cross;
-use crate::{Error, Result};
+use crate::{Error, Result, Target};
 
 /// Each package has a program of its own name.
 pub const FOR_GUESTS: [&str; 7] = [
@@ -50,7 +50,8 @@ pub fn build_for(
             ensure!(
                 PORTABLE.contains(&package),
                 Input,
-                "{package} is for x86-64 guests alone"
+                "{package} is for {} guests alone",
+                Target::default().arch.name
             );
             files::fingerprint([&workspace.key(package)?, rust_target])
         }

@@ -15,7 +15,7 @@ use crate::build::{debian, package};
 use crate::error::{ensure, fail};
 use crate::guest::{model, qemu};
 use crate::lab::Bootable;
-use crate::{Boot, Lab, Machine, Result, Running, files};
+use crate::{Boot, Lab, Machine, Result, Running, Target, files};
 
 /// The console shows warnings and worse, and a panic ends QEMU at once.
 const KERNEL_ARGS: &str = "loglevel=5 panic=-1";
@@ -53,7 +53,8 @@ impl<'a> Parts<'a> {
         ensure!(
             boot.debian.is_none() || lab.cross().is_none(),
             Input,
-            "a Debian root is for x86-64 guests alone"
+            "a Debian root is for {} guests alone",
+            Target::default().arch.name
         );
         let recipe = lab.recipe(boot)?;
         let (machine_args, cpu) = machine(lab, boot)?;

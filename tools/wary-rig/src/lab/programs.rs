@@ -98,7 +98,7 @@ impl Lab {
 
     fn read_program(&self, path: &Path) -> Result<Arc<Program>> {
         let (inputs, arch) = (self.inputs()?, self.target.arch);
-        // An x86-64 guest also runs 32-bit programs, so only a known stranger is refused.
+        // A guest may also run 32-bit programs, so only a known stranger is refused.
         let machine = inputs.file(path, Keep::Copy)?.elf_machine();
         let own = Architecture::ALL
             .iter()

@@ -49,7 +49,7 @@ impl<'a> Bench<'a> {
             // The kernel would stay stock, and be timed under wary's name.
             ensure!(
                 arch.can_detect || !cmdline.split(' ').any(|word| word == "wary=detect"),
-                "the arm {arm} needs detect mode, which {} lacks: take wary-strict, as the suite arm64 does",
+                "the arm {arm} needs detect mode, which {0} lacks: take wary-strict, as the suite {0} does",
                 arch.name
             );
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
+use wary_rig::target::Architecture;
 
 use crate::campaign::programs::Programs;
 use crate::experiments::{suites, unpack};
@@ -17,7 +18,7 @@ const BUILT_IN: [(&str, &str); 6] = [
     ("targets", "targets"),
     ("mixed", "mixed"),
     ("services", "services"),
-    ("arm64", "arm64"),
+    (Architecture::ARM64.name, Architecture::ARM64.name),
 ];
 const MOST_ARMS: usize = 30;
 const MOST_TESTS: usize = 300;
