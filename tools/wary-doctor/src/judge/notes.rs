@@ -16,6 +16,10 @@ pub fn on(report: &Report, machine: &Machine, selection: &Selection) -> Vec<Stri
         notes.extend(monitor(report));
         notes.extend(siblings(report, machine));
         notes.extend(barrier(report, selection));
+        // A kernel shows the flag only while it enters that way.
+        notes.extend(machine.has_flag("fred").then(|| {
+            "This kernel uses FRED, as Linux 7.3 does by default. wary does not start with it, so boot with fred=off.".into()
+        }));
     }
     if let Some(flaw) = selection.lacks_microcode_for {
         notes.push(format!(

@@ -116,6 +116,14 @@ fn the_monitor_is_weighed_against_what_is_shed() {
 #[test]
 fn fred_is_in_the_way_only_if_it_is_asked_for() {
     assert_eq!(Server::ice_lake("fred").sheds(), "bhb thunks");
+    let advises = |flags| {
+        Server::ice_lake(flags)
+            .report()
+            .notes
+            .concat()
+            .contains("fred=off")
+    };
+    assert!(advises("fred") && !advises(""));
     let on = Server::ice_lake("fred").booted("fred=on");
     assert_eq!(
         (on.report().verdict, &*on.sheds()),
