@@ -22,7 +22,11 @@ pub struct Linux {
     /// Where its series is in the checkout.
     pub series_folder: &'static str,
     /// For a host whose apt has no source package.
-    pub upstream: Download,
+    pub upstream: Option<Download>,
+    /// The suite of Debian that has its source, if that is not the host's own.
+    pub suite: Option<&'static str>,
+    /// Its fragment in kernel-config/, which corrects the guest's.
+    pub fragment: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,15 +89,33 @@ pub struct Qemu {
 
 impl Linux {
     /// The first is the default.
-    pub const ALL: &[Self] = &[Self {
-        version: "6.12",
-        series_folder: "patches",
-        // The checksum is as Buildroot records it.
-        upstream: Download {
-            url: "https://cdn.kernel.org/pub/linux/kernel/v6.x/linux-6.12.114.tar.xz",
-            sha256: "7a8589912bd7a8adb07fed074283652cf482a35facef8954554654f0154b4af3",
+    pub const ALL: &[Self] = &[
+        Self {
+            version: "6.12",
+            series_folder: "patches",
+            // The checksum is as Buildroot records it.
+            upstream: Some(Download {
+                url: "https://cdn.kernel.org/pub/linux/kernel/v6.x/linux-6.12.114.tar.xz",
+                sha256: "7a8589912bd7a8adb07fed074283652cf482a35facef8954554654f0154b4af3",
+            }),
+            suite: None,
+            fragment: None,
         },
-    }];
+        Self {
+            version: "7.3",
+            series_folder: "patches/7.3",
+            upstream: None,
+            suite: Some("trixie-backports"),
+            fragment: Some("kernel-config/7.3.config"),
+        },
+    ];
+
+    /// The line that a release such as `7.3.8` is of.
+    pub fn of_release(release: &str) -> Option<&'static Self> {
+        Self::ALL
+            .iter()
+            .find(|it| release.starts_with(&format!("{}.", it.version)))
+    }
 
     /// The name of this version's own copy of a lasting folder. The default's is `stem` itself.
     pub fn qualify(&self, stem: &str) -> String {
@@ -199,6 +221,12 @@ impl Architecture {
 }
 
 impl Target {
+    /// As [`Architecture::fragment`], with what this version of Linux needs changed.
+    pub fn fragment(self, name: &str) -> Result<String> {
+        let own = self.linux.fragment.filter(|_| name == "guest");
+        Ok(self.arch.fragment(name)? + own.map_or(Ok(""), payload::text)?)
+    }
+
     /// Debian's package of its kernel configurations, and the file in it for a server,
     /// from the root.
     pub fn debian_config(self) -> (String, String) {

@@ -25,11 +25,17 @@ use std::sync::LazyLock;
 use std::{env, fs, thread};
 
 use anyhow::Result;
-use wary_rig::Lab;
+use wary_rig::{Lab, Target};
 
-/// All tests share one lab, and so one set of builds.
+/// All tests share one lab, and so one set of builds. `WARY_TEST_LINUX` names its version.
 pub fn lab() -> &'static Lab {
-    static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::open().expect("the cache opens"));
+    static LAB: LazyLock<Lab> = LazyLock::new(|| {
+        let mut target = Target::default();
+        if let Ok(version) = env::var("WARY_TEST_LINUX") {
+            target.linux = version.parse().expect("WARY_TEST_LINUX is a version");
+        }
+        Lab::open().expect("the cache opens").with_target(target)
+    });
     &LAB
 }
 

@@ -1,8 +1,9 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use wary_rig::patches::{self, Tree};
-use wary_rig::{Project, Series, payload};
+use wary_rig::patches::{self, Port, Tree};
+use wary_rig::target::Linux;
+use wary_rig::{Project, Series, Target, payload};
 
 use super::output;
 use super::source::TargetArgs;
@@ -36,10 +37,12 @@ enum Action {
         #[arg(long, value_name = "COMMIT")]
         base: Option<String>,
     },
+    /// Write the whole series to a new folder, for `git am` or quilt
+    Write { folder: PathBuf },
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let lab = args.target.lab()?;
+    let lab = args.target.lab(args.tree.as_deref())?;
     let project = if args.qemu {
         Project::Qemu
     } else {
@@ -79,16 +82,57 @@ pub fn run(args: Args) -> Result<()> {
             }
         }
         Action::Export { base } => {
-            let folder = match &args.series {
-                Some(folder) => folder.clone(),
-                None => payload::checkout()
-                    .context("name a folder to export to with --series")?
-                    .join(project.series_folder(lab.target())),
-            };
-            let tree = Tree::open(&lab, project, &path()?)?;
-            let count = tree.export(&folder, base.as_deref())?;
-            format!("Exported {count} patches to {}.", folder.display())
+            let tree = || Ok::<_, anyhow::Error>(Tree::open(&lab, project, &path()?)?);
+            match &args.series {
+                Some(folder) => exported(tree()?.export(folder, base.as_deref())?, folder),
+                None => {
+                    let root =
+                        payload::checkout().context("name a folder to export to with --series")?;
+                    export_to_checkout(&tree()?, &root, project, lab.target(), base.as_deref())?
+                }
+            }
+        }
+        Action::Write { folder } => {
+            let series = series()?;
+            series.write(folder)?;
+            format!(
+                "Wrote {} patches to {}.",
+                series.names().len(),
+                folder.display()
+            )
         }
     };
     output::line(said)
+}
+
+fn exported(count: usize, folder: &Path) -> String {
+    format!("Exported {count} patches to {}.", folder.display())
+}
+
+fn export_to_checkout(
+    tree: &Tree,
+    root: &Path,
+    project: Project,
+    target: Target,
+    base: Option<&str>,
+) -> Result<String> {
+    let folder = root.join(project.series_folder(target));
+    if let Some(shared) = project.shared_folder(target) {
+        let shared = Series::open(&root.join(shared))?;
+        return Ok(exported(tree.export_port(&folder, &shared, base)?, &folder));
+    }
+    let mut said = exported(tree.export(&folder, base)?, &folder);
+    for linux in Linux::ALL {
+        let other = Target { linux, ..target };
+        let port = root.join(project.series_folder(other));
+        if project.shared_folder(other).is_some() && port.exists() {
+            for subject in Port::open(&port, &Series::open(&folder)?)?.behind()? {
+                said += &format!(
+                    "\nThis change still needs porting to {}: {subject}",
+                    linux.version
+                );
+            }
+        }
+    }
+    Ok(said)
 }

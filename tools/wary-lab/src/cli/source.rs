@@ -1,45 +1,55 @@
 //! The options of every command that builds or boots.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use wary_rig::target::Linux;
-use wary_rig::{Flavour, Lab, Machine, Target};
+use wary_rig::{Flavour, Lab, Machine, Project, Target};
 
 #[derive(clap::Args)]
 pub struct Source {
     #[command(flatten)]
     target: TargetArgs,
-    /// Build the kernel from this tree of that version of Linux, which is only read
+    /// Build the kernel from this tree of Linux, which is only read
     #[arg(long, value_name = "PATH")]
     tree: Option<PathBuf>,
 }
 
 impl Source {
     pub fn lab(&self) -> Result<Lab> {
-        Ok(self.target.lab()?.with_tree(self.tree.clone()))
+        Ok(self
+            .target
+            .lab(self.tree.as_deref())?
+            .with_tree(self.tree.clone()))
     }
 }
 
 #[derive(clap::Args)]
 pub struct TargetArgs {
-    /// The version of Linux
     #[arg(
         long,
         global = true,
         value_name = "VERSION",
-        default_value = Target::default().linux.version,
+        help = format!(
+            "The version of Linux, which --tree also tells [default: {}]",
+            Target::default().linux.version
+        ),
         value_parser = PossibleValuesParser::new(Linux::ALL.iter().map(|linux| linux.version))
             .try_map(|version| version.parse::<&Linux>()),
     )]
-    linux: &'static Linux,
+    linux: Option<&'static Linux>,
 }
 
 impl TargetArgs {
-    pub fn lab(&self) -> Result<Lab> {
+    pub fn lab(&self, tree: Option<&Path>) -> Result<Lab> {
+        // Whoever reads a tree of another kind says what is wrong with it.
+        let of_tree = || Linux::of_release(&Project::Linux.version_of(tree?).ok()?);
         Ok(Lab::open()?.with_target(Target {
-            linux: self.linux,
+            linux: self
+                .linux
+                .or_else(of_tree)
+                .unwrap_or(Target::default().linux),
             ..Target::default()
         }))
     }

@@ -15,6 +15,7 @@ mod packages;
 mod patches;
 mod payload;
 mod plot;
+mod port;
 mod report;
 mod series;
 mod target;

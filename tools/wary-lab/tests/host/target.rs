@@ -54,7 +54,7 @@ fn every_command_that_builds_or_boots_takes_a_version() {
         "vm",
     ] {
         let mut lab = sandbox.lab(&format!("{command} --linux 5.4"));
-        fails(&mut lab, "[possible values: 6.12]");
+        fails(&mut lab, "[possible values: 6.12, 7.3]");
     }
     succeeds(&mut sandbox.lab("build --linux 6.12 --flavour unpatched --tree linux"));
 }

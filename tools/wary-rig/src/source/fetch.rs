@@ -5,9 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use super::bookworm::Apt;
+use super::apt::Apt;
 use super::download;
 use super::store::Store;
+use crate::error::fail;
 use crate::host::cache::Cache;
 use crate::host::process::{self, capture};
 use crate::host::{files, packages};
@@ -37,11 +38,21 @@ impl Fetch<'_> {
             })?;
             return self.download(&url, &sha256);
         }
-        let (from_debian, Download { url, sha256 }) = match self.project {
+        let (from_debian, upstream) = match self.project {
             Project::Linux => (self.debian_linux()?, self.target.linux.upstream),
-            Project::Qemu => (self.debian_qemu()?, QEMU),
+            Project::Qemu => (self.debian_qemu()?, Some(QEMU)),
         };
-        from_debian.map_or_else(|| self.download(url, sha256), Ok)
+        match (from_debian, upstream) {
+            (Some(tree), _) => Ok(tree),
+            (None, Some(Download { url, sha256 })) => self.download(url, sha256),
+            (None, None) => fail!(
+                Host,
+                "apt has no source of {} {} here. Name a tree with --tree, or a tarball with \
+                 {prefix}_URL and {prefix}_SHA256",
+                self.project,
+                self.target.linux.version
+            ),
+        }
     }
 
     fn download(&self, url: &str, sha256: &str) -> Result<String> {
@@ -54,6 +65,9 @@ impl Fetch<'_> {
         let (package, path) = self.target.linux.debian_source();
         let tarball = Path::new(&path);
         if !tarball.exists() {
+            if let Some(suite) = self.target.linux.suite {
+                return self.linux_from(suite);
+            }
             if !packages::installable(self.cache, &package)? {
                 return Ok(None);
             }
@@ -64,6 +78,36 @@ impl Fetch<'_> {
         self.store
             .remember(&name, || self.unpack(tarball))
             .map(Some)
+    }
+
+    fn linux_from(&self, suite: &str) -> Result<Option<String>> {
+        // A cache keeps the source that it began with, and needs no network to find it.
+        if let Some(tree) = self.store.recall(suite) {
+            return Ok(Some(tree));
+        }
+        let (package, path) = self.target.linux.debian_source();
+        let scratch = self.cache.scratch()?;
+        let Some(apt) = Apt::for_suite(scratch.path(), suite)? else {
+            return Ok(None);
+        };
+        let updated = self.step("Finding", &mut [&mut apt.command(&["update"])]);
+        if let Err(error) = capture(&mut apt.command(&["download", "--print-uris", &package])) {
+            let cause = updated.err().unwrap_or(error);
+            say!("apt's mirrors do not offer {package} from {suite}: {cause}");
+            return Ok(None);
+        }
+        let fetch = || {
+            self.step("Fetching", &mut [&mut apt.command(&["download", &package])])?;
+            let root = scratch.path().join("root");
+            capture(
+                Command::new("dpkg-deb")
+                    .arg("--extract")
+                    .arg(apt.fetched(".deb")?)
+                    .arg(&root),
+            )?;
+            self.unpack(&root.join(path.trim_start_matches('/')))
+        };
+        self.store.remember(suite, fetch).map(Some)
     }
 
     fn unpack(&self, tarball: &Path) -> Result<String> {
@@ -93,7 +137,7 @@ impl Fetch<'_> {
         }
         let scratch = self.cache.scratch()?;
         let folder = scratch.path();
-        let Some(apt) = Apt::in_folder(folder)? else {
+        let Some(apt) = Apt::for_bookworm(folder)? else {
             return Ok(None);
         };
         // One source that lacks Debian 12 fails the update, though the others were fetched.
@@ -109,7 +153,10 @@ impl Fetch<'_> {
             self.step("Fetching", &mut [&mut source])?;
 
             let mut unpack = Command::new("dpkg-source");
-            unpack.arg("--extract").arg(apt.description()?).arg("qemu");
+            unpack
+                .arg("--extract")
+                .arg(apt.fetched(".dsc")?)
+                .arg("qemu");
             self.step("Unpacking", &mut [unpack.current_dir(folder)])?;
             self.store
                 .import(&folder.join("qemu"), &folder.join("index"))

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
+pub use super::port::Port;
 pub use super::tree::Tree;
 use crate::host::cache::clean::EDITED;
 use crate::host::{files, progress};

@@ -38,6 +38,12 @@ impl Project {
         }
     }
 
+    /// Where the series is that this one is a port of.
+    pub fn shared_folder(self, target: Target) -> Option<&'static str> {
+        let shared = self.series_folder(Target::default());
+        (shared != self.series_folder(target)).then_some(shared)
+    }
+
     pub(crate) fn version_file(self) -> &'static str {
         match self {
             Self::Linux => "Makefile",
@@ -60,18 +66,21 @@ impl Project {
         }
     }
 
+    pub fn version_of(self, tree: &Path) -> Result<String> {
+        let not_a_tree = || format!("{} is not a {self} source tree", tree.display());
+        let text = files::read_text(&tree.join(self.version_file()))
+            .map_err(|error| error.context(not_a_tree()))?;
+        self.version(&text)
+            .ok_or_else(|| Error::Source(not_a_tree()))
+    }
+
     /// Refuses anything but a tree of the release that the series is for.
     pub(crate) fn check_tree(self, target: Target, tree: &Path) -> Result<()> {
         let release = match self {
             Self::Linux => target.linux.version,
             Self::Qemu => "7.2",
         };
-        let not_a_tree = || format!("{} is not a {self} source tree", tree.display());
-        let text = files::read_text(&tree.join(self.version_file()))
-            .map_err(|error| error.context(not_a_tree()))?;
-        let version = self
-            .version(&text)
-            .ok_or_else(|| Error::Source(not_a_tree()))?;
+        let version = self.version_of(tree)?;
         ensure!(
             version.starts_with(&format!("{release}.")),
             Source,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
+use super::port::Port;
 use crate::error::ensure;
 use crate::host::cache::Cache;
 use crate::host::files;
@@ -44,7 +45,16 @@ impl Series {
 
     /// The project's own, as the lab carries it.
     pub fn carried(cache: &Cache, target: Target, project: Project) -> Result<Self> {
-        Self::open(&payload::folder(cache, project.series_folder(target))?)
+        let name = project.series_folder(target);
+        let folder = payload::folder(cache, name)?;
+        let Some(shared) = project.shared_folder(target) else {
+            return Self::open(&folder);
+        };
+        // An unpacked folder's path names its content.
+        let shared = payload::folder(cache, shared)?;
+        let key = format!("{folder:?} over {shared:?}");
+        let compose = |out: &Path| Port::open(&folder, &Self::open(&shared)?)?.compose(out);
+        Self::open(&cache.entry_for(name, "series", &key, compose)?)
     }
 
     pub fn folder(&self) -> &Path {
@@ -75,6 +85,20 @@ impl Series {
             .iter()
             .map(|name| self.folder.join(name))
             .collect()
+    }
+
+    /// Copies it into a folder that has nothing to lose.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        ensure!(
+            !folder.exists() || files::names_in(folder)?.is_empty(),
+            Input,
+            "{} is not empty",
+            folder.display()
+        );
+        let mut names = self.names.iter().map(String::as_str).chain(["series"]);
+        names.try_for_each(|name| {
+            files::write_atomic(folder.join(name), files::read(&self.folder.join(name))?)
+        })
     }
 
     pub fn fingerprint(&self) -> Result<String> {
@@ -155,8 +179,13 @@ impl Series {
 }
 
 /// Empty for a line with no more than a comment.
-fn name_on(line: &str) -> &str {
+pub(super) fn name_on(line: &str) -> &str {
     line.split('#').next().unwrap_or_default().trim()
+}
+
+/// A patch's name without its number.
+pub(super) fn subject(name: &str) -> &str {
+    name.trim_start_matches(|letter: char| letter.is_ascii_digit())
 }
 
 /// A `series` file of `names`, with the comments of the `old` one.
@@ -164,7 +193,6 @@ fn name_on(line: &str) -> &str {
 /// A comment stays with the patch under or beside it, whatever that patch's new number. If the
 /// patch has gone or has another subject, a comment above it follows the last one that remains.
 pub(crate) fn relist(old: &str, names: &[&str]) -> String {
-    let subject = |name| str::trim_start_matches(name, |letter: char| letter.is_ascii_digit());
     let mut lines = Vec::from_iter(names.iter().map(|name| format!("{name}\n")));
     let mut above = vec![String::new(); names.len() + 1];
     let (mut comments, mut next) = (String::new(), 0);

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
+use super::port::Port;
 use super::series::relist;
 use crate::error::{ensure, fail};
 use crate::host::cache::Cache;
@@ -132,6 +133,38 @@ impl<'a> Tree<'a> {
             }
         }
         Ok(names.len())
+    }
+
+    /// As [`Self::export`], for a series that is kept as its differences from a `shared` one.
+    pub fn export_port(&self, folder: &Path, shared: &Series, base: Option<&str>) -> Result<usize> {
+        let scratch = self.cache.scratch()?;
+        let [whole, trial, composed] =
+            ["whole", "trial", "composed"].map(|it| scratch.path().join(it));
+        // Without it, a tree whose series has moved to another release does not show its start.
+        if folder.join("series").exists() {
+            let _ = Port::open(folder, shared)?.compose(&whole);
+        }
+        let count = self.export(&whole, base)?;
+        let whole = Series::open(&whole)?;
+
+        // A shared diff could fit at a second place in this version's file.
+        let trial = Port::open(&trial, shared)?;
+        trial.save(&whole)?;
+        trial.compose(&composed)?;
+        let git = self
+            .git
+            .with("GIT_INDEX_FILE", &scratch.path().join("index"));
+        git.run(&["read-tree", &format!("HEAD~{count}")])?;
+        Series::open(&composed)?.apply(&git, 0)?;
+        let astray = git.run(&["diff-index", "--cached", "--name-only", "HEAD"])?;
+        ensure!(
+            astray.is_empty(),
+            Source,
+            "a shared patch applies at the wrong place in:\n{astray}"
+        );
+
+        Port::open(folder, shared)?.save(&whole)?;
+        Ok(count)
     }
 
     /// The commit that `apply` noted, unless the series has moved to another

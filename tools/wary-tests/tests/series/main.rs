@@ -8,6 +8,7 @@ mod history;
 mod objects;
 mod parts;
 mod pool;
+mod ports;
 mod rule;
 mod workshop;
 

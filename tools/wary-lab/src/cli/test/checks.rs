@@ -11,7 +11,7 @@ use wary_rig::build::programs::{PORTABLE, require_rust_target};
 use wary_rig::host::packages;
 use wary_rig::process::{self, Job};
 use wary_rig::target::Architecture;
-use wary_rig::{Boot, Lab, Machine, files};
+use wary_rig::{Boot, Lab, Machine, Target, files};
 
 use super::show;
 use super::tally::Tally;
@@ -141,10 +141,14 @@ fn test(lab: &Lab, checkout: &Path, full: bool, tally: &mut Tally) -> Result<()>
     let scratch = lab.cache().scratch()?;
     let skip_log = scratch.path().join("skipped");
     files::write_atomic(&skip_log, "")?;
-    let mut command = cargo(
-        checkout,
-        "test --workspace --no-fail-fast -- --test-threads=2 --color=never",
-    );
+    // The other tests boot nothing, or run the lab with its default.
+    let linux = lab.target().linux;
+    let tests = match linux == Target::default().linux {
+        true => "--workspace",
+        false => "--package wary-tests --test guest",
+    };
+    let args = format!("test {tests} --no-fail-fast -- --test-threads=2 --color=never");
+    let mut command = cargo(checkout, &args);
     if full {
         command.arg("--include-ignored");
     }
@@ -152,6 +156,7 @@ fn test(lab: &Lab, checkout: &Path, full: bool, tally: &mut Tally) -> Result<()>
     let (reader, writer) = std::io::pipe()?;
     command
         .env(SKIP_LOG, &skip_log)
+        .env("WARY_TEST_LINUX", linux.version)
         .env_remove("RUST_TEST_NOCAPTURE");
     let mut job = Job::spawn(command.stdout(writer.try_clone()?).stderr(writer))?;
     drop(command);

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let tally = checks::run(&args.target.lab()?, &payload::checkout()?, args.full)?;
+    let tally = checks::run(&args.target.lab(None)?, &payload::checkout()?, args.full)?;
     show(format!("\n{tally}"));
     Ok(ExitCode::from(u8::from(!tally.failed.is_empty())))
 }

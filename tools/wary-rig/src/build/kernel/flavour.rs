@@ -41,7 +41,7 @@ impl Flavour {
             Self::Guest => &["guest", "wary"],
             Self::Debug => &["guest", "wary", "debug"],
         };
-        let texts = names.iter().map(|name| target.arch.fragment(name));
+        let texts = names.iter().map(|name| target.fragment(name));
         Ok(texts.collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

@@ -1,6 +1,6 @@
-//! Debian 12's source packages, from the mirrors that this Debian system already uses.
+//! Packages of another release of Debian, from the mirrors that this Debian system already uses.
 //!
-//! apt gets a private list of `deb-src` lines, so the system's own set-up stays as it is.
+//! apt gets a private list of sources, so the system's own set-up stays as it is.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,15 +10,34 @@ use crate::host::process::capture;
 use crate::host::{files, packages};
 use crate::{Error, Result};
 
-/// The suites of a system whose mirrors may have Debian 12.
+/// The suites of a system whose mirrors may have Debian's others.
 const SUITES: [&str; 5] = ["bookworm", "trixie", "stable", "oldstable", "oldoldstable"];
 
 /// An apt that keeps all its files in one folder.
 pub struct Apt<'a>(&'a Path);
 
 impl<'a> Apt<'a> {
+    /// For Debian 12's source packages.
+    pub fn for_bookworm(folder: &'a Path) -> Result<Option<Self>> {
+        Self::in_folder(folder, |uri, pocket| {
+            Some(format!("deb-src {uri} bookworm{pocket} main\n"))
+        })
+    }
+
+    /// For the binary packages of a suite in the main archive.
+    pub fn for_suite(folder: &'a Path, suite: &str) -> Result<Option<Self>> {
+        Self::in_folder(folder, |uri, pocket| {
+            pocket
+                .is_empty()
+                .then(|| format!("deb {uri} {suite} main\n"))
+        })
+    }
+
     /// There is none unless this system has a mirror of Debian.
-    pub fn in_folder(folder: &'a Path) -> Result<Option<Self>> {
+    fn in_folder(
+        folder: &'a Path,
+        line: impl Fn(&str, &str) -> Option<String>,
+    ) -> Result<Option<Self>> {
         if !packages::has_apt() {
             return Ok(None);
         }
@@ -26,7 +45,12 @@ impl<'a> Apt<'a> {
         apt.args(["indextargets", "--no-release-info", "--format"])
             .args(["$(REPO_URI) $(RELEASE)", "Component: main"]);
         let targets = capture(&mut apt)?;
-        let lines = BTreeSet::from_iter(targets.lines().filter_map(source_line));
+        let lines = BTreeSet::from_iter(
+            targets
+                .lines()
+                .filter_map(mirror)
+                .filter_map(|(uri, pocket)| line(uri, pocket)),
+        );
         if lines.is_empty() {
             return Ok(None);
         }
@@ -54,21 +78,20 @@ impl<'a> Apt<'a> {
         apt
     }
 
-    /// The `.dsc` file of the package that was fetched.
-    pub fn description(&self) -> Result<PathBuf> {
+    /// The file with this extension that was fetched.
+    pub fn fetched(&self, extension: &str) -> Result<PathBuf> {
         let mut names = files::names_in(self.0)?.into_iter();
-        let found = names.find(|name| name.ends_with(".dsc"));
-        let found = found.ok_or_else(|| Error::Host("apt fetched no .dsc file".into()))?;
+        let found = names.find(|name| name.ends_with(extension));
+        let found = found.ok_or_else(|| Error::Host(format!("apt fetched no {extension} file")))?;
         Ok(self.0.join(found))
     }
 }
 
-/// From one of the system's own `URI SUITE`.
-fn source_line(target: &str) -> Option<String> {
+/// The URI and the pocket, from one of the system's own `URI SUITE`.
+fn mirror(target: &str) -> Option<(&str, &str)> {
     let (uri, suite) = target.split_once(' ')?;
     let (release, pocket) = suite.split_at(suite.find('-').unwrap_or(suite.len()));
     // Many vendors call their one suite `stable`.
     let is_debian = SUITES.contains(&release) && (release != "stable" || uri.contains("/debian"));
-    (is_debian && ["", "-updates", "-security"].contains(&pocket))
-        .then(|| format!("deb-src {uri} bookworm{pocket} main\n"))
+    (is_debian && ["", "-updates", "-security"].contains(&pocket)).then_some((uri, pocket))
 }
