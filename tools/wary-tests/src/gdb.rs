@@ -22,11 +22,16 @@ impl Gdb {
         Ok(gdb)
     }
 
+    /// The bytes at a physical address, in hexadecimal.
+    pub fn read(&mut self, address: u64, bytes: usize) -> Result<String> {
+        self.ask(&format!("m{address:x},{bytes:x}"))
+    }
+
     /// Puts bytes, in hexadecimal, at a physical address, and returns those that were there.
     pub fn exchange(&mut self, address: u64, hex: &str) -> Result<String> {
-        let place = format!("{address:x},{:x}", hex.len() / 2);
-        let old = self.ask(&format!("m{place}"))?;
-        self.order(&format!("M{place}:{hex}"))?;
+        let bytes = hex.len() / 2;
+        let old = self.read(address, bytes)?;
+        self.order(&format!("M{address:x},{bytes:x}:{hex}"))?;
         Ok(old)
     }
 

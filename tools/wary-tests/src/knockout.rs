@@ -9,8 +9,8 @@ use wary_rig::Boot;
 
 use crate::gdb::Gdb;
 use crate::ktap::Ktap;
-use crate::selftests;
 use crate::shell::Shell;
+use crate::{lab, selftests};
 
 /// `xor eax, eax; ret` and `mov al, 1; ret`
 pub const RETURN_ZERO: &str = "31c0c3";
@@ -21,6 +21,9 @@ pub const ALLOW_ALL: &str = "b8010000004883caffc3";
 pub const COUNT_CALL: &str = "0f09c3";
 /// Without KASLR, where physical address 0 would be in the kernel's image.
 const KERNEL_MAP: u64 = 0xffff_ffff_8000_0000;
+const LARGE_PAGE: u64 = 1 << 21;
+/// The bits of a page-table entry that hold a large page's address.
+const LARGE_FRAME: u64 = (1 << 52) - LARGE_PAGE;
 
 /// A function, what it is made to do, a selftest program, and the tests in it that must then fail.
 pub type Knockout = (
@@ -48,29 +51,27 @@ pub fn check(boot: Boot, knockouts: &[Knockout]) -> Result<()> {
 /// A shell in a guest whose kernel's text can be changed.
 pub struct Guest {
     pub shell: Shell,
+    symbols: String,
     socket: PathBuf,
     _folder: TempDir,
 }
+
+/// Bytes in hexadecimal, each with its physical address.
+type Edits = Vec<(u64, String)>;
 
 impl Guest {
     pub fn start(boot: Boot) -> Result<Self> {
         let folder = TempDir::new()?;
         let socket = folder.path().join("gdb");
         let port = format!("unix:{},server=on,wait=off", socket.display());
-        let mut shell = Shell::start(boot.append("nokaslr").qemu_args(["-gdb", &port]))?;
-        // Only these can be replaced: the model is slow to search all the symbols each time.
-        shell.succeeds(
-            "grep -F -e wary_ -e capab -e cap_task -e rdpmc -e unthrottle -e ptrace_may \
-                 -e lapic_init -e kernel_counter -e bm_ -e ' x86_' /proc/kallsyms >/symbols",
-        )?;
         Ok(Self {
-            shell,
+            symbols: lab().symbols(&boot)?,
+            shell: Shell::start(boot.append("nokaslr").qemu_args(["-gdb", &port]))?,
             socket,
             _folder: folder,
         })
     }
 
-    /// Replaces a function for as long as `action` runs.
     pub fn without<T>(
         &mut self,
         function: &str,
@@ -79,17 +80,24 @@ impl Guest {
     ) -> Result<T> {
         let old = self.replace(function, code)?;
         let result = action(&mut self.shell)?;
-        self.replace(function, &old)?;
+        let mut gdb = Gdb::attach(&self.socket)?;
+        for (address, bytes) in old {
+            gdb.exchange(address, &bytes)?;
+        }
+        gdb.resume()?;
         Ok(result)
     }
 
-    /// Replaces the start of a function, and returns what was there.
-    pub fn replace(&mut self, function: &str, code: &str) -> Result<String> {
-        let address = self.address(function)?;
+    /// Replaces the start of a function in each copy of the text, and returns what was there.
+    pub fn replace(&mut self, function: &str, code: &str) -> Result<Edits> {
+        let stock = self.address(function)? - KERNEL_MAP;
         let mut gdb = Gdb::attach(&self.socket)?;
-        let old = gdb.exchange(address - KERNEL_MAP, code)?;
+        let twin = self.in_twin(&mut gdb, stock)?;
+        let old = (twin.into_iter().chain([stock]))
+            .map(|address| Ok((address, gdb.exchange(address, code)?)))
+            .collect();
         gdb.resume()?;
-        Ok(old)
+        old
     }
 
     /// Has every call of `function` go to `other`.
@@ -101,9 +109,19 @@ impl Guest {
         self.replace(function, &jump).map(drop)
     }
 
-    fn address(&mut self, function: &str) -> Result<u64> {
-        let symbol = (self.shell).succeeds(&format!("grep ' {function}$' /symbols"))?;
-        let digits = symbol.split(' ').next().context("no address")?;
+    /// Where trusted processes fetch a byte of the stock text from, if this boot has the twin.
+    fn in_twin(&self, gdb: &mut Gdb, stock: u64) -> Result<Option<u64>> {
+        let table = self.address("twin_pmd")? - KERNEL_MAP;
+        let bytes = gdb.read(table + stock / LARGE_PAGE * 8, 8)?;
+        let entry = u64::from_str_radix(&bytes, 16)?.swap_bytes();
+        Ok((entry != 0).then_some((entry & LARGE_FRAME) + stock % LARGE_PAGE))
+    }
+
+    fn address(&self, symbol: &str) -> Result<u64> {
+        let mut lines = self.symbols.lines();
+        let line = lines.find(|line| line.rsplit(' ').next() == Some(symbol));
+        let digits = line.and_then(|line| line.split(' ').next());
+        let digits = digits.with_context(|| format!("the kernel has no {symbol}"))?;
         Ok(u64::from_str_radix(digits, 16)?)
     }
 }

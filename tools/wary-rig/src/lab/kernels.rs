@@ -9,7 +9,7 @@ use crate::build::kernel;
 use crate::build::modules::Modules;
 use crate::error::ensure;
 use crate::host::memo::Memo;
-use crate::{Boot, Flavour, Identity, Image, Kernel, Mutation, Project, Result, files};
+use crate::{Boot, Error, Flavour, Identity, Image, Kernel, Mutation, Project, Result, files};
 
 #[derive(Default)]
 pub(super) struct Seen {
@@ -78,6 +78,16 @@ impl Lab {
             sha256: kernel.image.sha256.clone(),
             built_from: kernel.built_from,
         })
+    }
+
+    /// The `System.map` that a build leaves beside the image that a boot starts.
+    pub fn symbols(&self, boot: &Boot) -> Result<String> {
+        let kernel = match self.recipe(boot)?.origin {
+            Origin::Build(tree, flavour) => self.build(tree.as_deref(), flavour)?.0,
+            Origin::Supplied(_) => (boot.kernel.clone())
+                .ok_or_else(|| Error::Input("the lab did not build this kernel".into()))?,
+        };
+        files::read_text(&kernel.image.with_file_name("System.map"))
     }
 
     /// Is quick, and finds what the user may have mistyped.

@@ -113,8 +113,13 @@ fn a_count_that_one_task_leaves_does_not_trip_the_next() -> Result<()> {
         Ok(text.parse::<u32>()?)
     };
     // Its start may trip.
-    assert!(trips(&mut guest.shell)? <= 5);
-    assert!(guest.without("bm_forget_task", RETURN_ZERO, trips)? > 20);
+    let with = trips(&mut guest.shell)?;
+    assert!(with <= 5, "{with} trips");
+    // Trusted processes run the twin here, and guarded ones the stock text. A guard comes by luck.
+    for _ in 0..3 {
+        let without = guest.without("bm_forget_task", RETURN_ZERO, trips)?;
+        assert!(without > 20, "only {without} trips");
+    }
     guest.shell.finish()
 }
 
