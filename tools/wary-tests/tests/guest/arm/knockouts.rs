@@ -16,8 +16,8 @@ const fn change(file: &'static str, from: &'static str, to: &'static str) -> Mut
 
 const NO_IPI: Mutation = change(
     WARY,
-    "cpumask_set_cpu(smp_processor_id(), mm_cpumask(next));",
-    "",
+    "return cpu_online_mask;",
+    "return cpumask_of(raw_smp_processor_id());",
 );
 
 fn mutant(flags: &str, mutations: &[Mutation]) -> Result<Boot> {
