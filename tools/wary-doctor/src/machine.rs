@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use serde::Serialize;
+use strum::Display;
 use wary_core::kernel::System;
 use wary_core::text::printable;
 use wary_pmu::cpu_events::{self, Codes};
@@ -28,7 +30,30 @@ const OPENINGS: [&str; 6] = [
     "Processor vulnerable",
 ];
 
+/// A version of Linux that there is a series for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
+pub enum Linux {
+    #[serde(rename = "6.12")]
+    #[strum(to_string = "6.12")]
+    V6_12,
+    #[serde(rename = "7.3")]
+    #[strum(to_string = "7.3")]
+    V7_3,
+}
+
+impl Linux {
+    /// The default, unless that would be a step back from a kernel as new as the port.
+    fn for_release(release: &str) -> Self {
+        match release.parse::<procfs::KernelVersion>() {
+            Ok(it) if (it.major, it.minor) >= (7, 3) => Self::V7_3,
+            _ => Self::V6_12,
+        }
+    }
+}
+
 pub struct Machine {
+    /// The wary kernel that it is judged for.
+    pub linux: Linux,
     /// Of the first CPU in /proc/cpuinfo.
     fields: BTreeMap<String, String>,
     command_line: String,
@@ -90,6 +115,7 @@ impl Machine {
         let pmus = files.names("sys/bus/event_source/devices")?;
         let says_xen = |text: &String| text.contains("XEN PV");
         Ok(Self {
+            linux: Linux::for_release(&text("proc/sys/kernel/osrelease")?),
             fields,
             command_line: text("proc/cmdline")?,
             has_sys: files.has_folder(CPUS)?,

@@ -1,4 +1,4 @@
-//! The share of some work's CPU time that running it trusted would save, against Linux 6.12 with
+//! The share of some work's CPU time that running it trusted would save, against Linux with
 //! its default mitigations.
 
 use serde::Serialize;

@@ -132,7 +132,7 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// `runs` is all that Linux 6.12 would run.
+    /// `runs` is all that Linux would run.
     pub fn new(
         machine: &Machine,
         all: &[Sheddable],

@@ -1,4 +1,4 @@
-//! The mitigations that slow kernel entries: which Linux 6.12 would run here, and which the
+//! The mitigations that slow kernel entries: which a wary kernel would run here, and which the
 //! running kernel does. The rules and texts are those of arch/x86/kernel/cpu/bugs.c.
 
 use std::collections::BTreeSet;
@@ -8,7 +8,7 @@ use strum::{EnumMessage, IntoStaticStr};
 
 use super::traits::Traits;
 use crate::arm_cores::Core;
-use crate::machine::Machine;
+use crate::machine::{Linux, Machine};
 
 /// The comment on each is what `wary doctor` prints as its cost.
 #[derive(
@@ -69,7 +69,7 @@ impl Mitigation {
     }
 }
 
-/// What Linux 6.12 would run here. Options that choose between mitigations are heeded, and those
+/// What a wary kernel would run here. Options that choose between mitigations are heeded, and those
 /// that turn one off are not.
 pub struct Selection {
     pub runs: BTreeSet<Mitigation>,
@@ -111,6 +111,7 @@ impl Selection {
             && match chosen {
                 "ibrs" => true,
                 _ if chosen.starts_with("retpoline") => false,
+                "on" if machine.linux == Linux::V7_3 => false,
                 _ => !cpu.enhanced_ibrs() && cpu.retbleed() && !stuffs,
             };
         let only_retpolines = !ibrs && (!cpu.enhanced_ibrs() || chosen.starts_with("retpoline"));
@@ -170,7 +171,7 @@ fn barrier_flaw(machine: &Machine, cpu: &Traits) -> Option<&'static str> {
         Some(NO_IBPB)
     } else if machine.switched_on("wary.trust_barrier") {
         None
-    } else if cpu.srso() && !cpu.srso_microcode() {
+    } else if (cpu.srso() || cpu.srso_needs_a_sibling()) && !cpu.srso_microcode() {
         Some("This CPU does not show the microcode for SRSO")
     } else {
         cpu.its()
@@ -186,8 +187,9 @@ fn verw(machine: &Machine, cpu: &mut Traits) -> (bool, Option<&'static str>) {
     } else if cpu.rfds() {
         given(cpu.rfds_microcode(), "RFDS")
     } else if cpu.tsa() {
-        // A guest tries it anyway, since its host may have the microcode.
-        given(machine.is_virtual() || cpu.tsa_microcode(), "TSA")
+        // On 6.12 a guest tries it anyway, since its host may have the microcode.
+        let tries = machine.is_virtual() && machine.linux == Linux::V6_12;
+        given(tries || cpu.tsa_microcode(), "TSA")
     } else {
         (false, None)
     }

@@ -1,4 +1,4 @@
-//! From a machine's facts to advice: what its CPU is (`traits`), what Linux 6.12 runs on such a
+//! From a machine's facts to advice: what its CPU is (`traits`), what Linux runs on such a
 //! CPU (`mitigations`), and what to make of that (`report` and `notes`).
 
 mod mitigations;

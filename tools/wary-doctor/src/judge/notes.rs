@@ -23,8 +23,9 @@ pub fn on(report: &Report, machine: &Machine, selection: &Selection) -> Vec<Stri
     }
     if let Some(flaw) = selection.lacks_microcode_for {
         notes.push(format!(
-            "This CPU has the {flaw} flaw. Linux 6.12 runs a VERW against it only with newer \
-             microcode, and trusted processes would then skip that."
+            "This CPU has the {flaw} flaw. Linux {} runs a VERW against it only with newer \
+             microcode, and trusted processes would then skip that.",
+            machine.linux
         ));
     }
     if machine.wary.is_none() && is_supported(machine) {
@@ -46,12 +47,17 @@ fn gain(report: &Report, machine: &Machine) -> Option<String> {
     let off = Vec::from_iter(off.map(|it| it.name.name())).join(", ");
     if !off.is_empty() {
         let refusal = match machine.option("mitigations") {
-            Some("off") => " It does not start under mitigations=off.",
+            Some(it) if it.starts_with("off") => " It does not start under mitigations=off.",
+            // The attack vectors of Linux 7.3.
+            Some(it) if it.contains(",no_") => {
+                " What mitigations= turns off stays off for every process."
+            }
             _ => "",
         };
         return Some(format!(
-            "This kernel does not run {off}, which Linux 6.12 does by default. For that part \
-             wary would add protection here, not speed.{refusal}"
+            "This kernel does not run {off}, which Linux {} does by default. For that part \
+             wary would add protection here, not speed.{refusal}",
+            machine.linux
         ));
     }
     let percent = machine.kernel_percent.filter(|_| report.work.is_none())?;

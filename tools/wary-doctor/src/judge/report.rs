@@ -12,7 +12,7 @@ use super::notes;
 use crate::arm_cores::Core;
 use crate::cost::{Forecast, Measured, MonitorCost, Prices, Work};
 use crate::cpus::Cpu;
-use crate::machine::Machine;
+use crate::machine::{Linux, Machine};
 use crate::{Error, Result};
 
 /// In percent.
@@ -32,7 +32,7 @@ pub enum Verdict {
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     On,
-    /// Linux 6.12 would run it, and this kernel does not.
+    /// A wary kernel would run it, and this kernel does not.
     Off,
     NotNeeded,
 }
@@ -45,10 +45,10 @@ pub struct Sheddable {
     pub state: State,
     /// Whether trusted processes skip it, or would on a wary kernel with default mitigations.
     pub skipped: bool,
-    /// Whether 6.12 runs it for the others, and it can go by level.
+    /// Whether a wary kernel runs it for the others, and it can go by level.
     #[serde(skip)]
     pub runs: bool,
-    /// Whether 6.12 runs it, and it cannot.
+    /// Whether a wary kernel runs it, and it cannot.
     #[serde(skip)]
     pub is_global: bool,
 }
@@ -101,6 +101,8 @@ pub struct Report {
     #[serde(skip)]
     pub is_arm: bool,
     pub virtual_machine: bool,
+    /// The version of Linux that the answer is for.
+    pub linux: Linux,
     pub wary: Support,
     pub mode: Option<String>,
     pub monitor_state: Option<String>,
@@ -161,6 +163,7 @@ impl Report {
                 .or(Core::of(machine).map(|it| it.name)),
             is_arm: machine.is_arm(),
             virtual_machine: machine.is_virtual(),
+            linux: machine.linux,
             wary: trials.support.unwrap_or(from_files),
             mode: wary.map(|it| it.mode.clone()),
             monitor_state: (wary.map(|it| it.monitor_state.clone())).filter(|it| !it.is_empty()),
@@ -189,7 +192,7 @@ impl Report {
         report
     }
 
-    /// Those that 6.12 would run here, and that wary can skip.
+    /// Those that a wary kernel would run here, and that wary can skip.
     pub fn to_shed(&self) -> impl Iterator<Item = &Sheddable> + Clone {
         self.mitigations.iter().filter(|it| it.runs)
     }

@@ -125,7 +125,8 @@ impl<'a> Traits<'a> {
 
     pub fn tsa_microcode(&mut self) -> bool {
         let (says, cpuid) = (self.machine.says("tsa"), self.machine.cpuid);
-        let revision = self.machine.number("microcode");
+        // A guest's revision is made up, and Linux goes by CPUID there.
+        let revision = (self.machine.number("microcode")).filter(|_| !self.machine.is_virtual());
         let suffices =
             |own: u32| (TSA_MICROCODE.iter()).any(|&it| it >> 8 == own >> 8 && own >= it);
         if says.starts_with("Mitigation")
@@ -136,6 +137,9 @@ impl<'a> Traits<'a> {
         }
         match (self.machine.number("cpu family"), revision) {
             _ if cpuid.is_some() || says.ends_with("o microcode") => false,
+            _ if self.machine.is_virtual() => {
+                self.assume(false, "its hypervisor hides the microcode for TSA")
+            }
             (Some(ZEN_3_AND_4), Some(_)) => false,
             (Some(ZEN_3_AND_4), None) => self.assume(true, "its microcode mitigates TSA"),
             _ => self.assume(false, "its microcode does not mitigate TSA"),
@@ -146,12 +150,16 @@ impl<'a> Traits<'a> {
         (self.reported("retbleed", "retbleed")).unwrap_or(self.listed(Trait::Retbleed))
     }
 
+    /// Zen 1 and 2 need one to be attacked, and this machine has none.
+    pub fn srso_needs_a_sibling(&self) -> bool {
+        (self.machine.says("spec_rstack_overflow")).ends_with("SMT disabled")
+    }
+
     pub fn srso(&self) -> bool {
         let says = self.machine.says("spec_rstack_overflow");
         let is_zen_5 = self.is_amd_or_hygon() && self.machine.number("cpu family") == Some(ZEN_5);
         match self.machine.cpuid {
-            // Zen 1 and 2 need a sibling to be attacked.
-            _ if says.ends_with("SMT disabled") => false,
+            _ if self.srso_needs_a_sibling() => false,
             Some(cpuid) if is_zen_5 || self.listed(Trait::Srso) => !cpuid.free_of_srso,
             // Its hypervisor may hide the bit that denies the flaw.
             _ if is_zen_5 => self.machine.is_virtual() && says.contains("Safe RET"),
@@ -169,6 +177,8 @@ impl<'a> Traits<'a> {
         ) {
             (_, Some(cpuid)) if cpuid.ibpb_clears_types => true,
             (text, _) if text.ends_with("o microcode") => false,
+            // Linux 7.3 says that without looking.
+            (_, Some(_)) if self.srso_needs_a_sibling() => !self.machine.is_virtual(),
             (text, _) => text.starts_with("Mitigation") || !self.machine.is_virtual(),
         }
     }

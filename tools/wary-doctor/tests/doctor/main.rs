@@ -4,6 +4,7 @@ mod advice;
 mod arm;
 mod copies;
 mod costs;
+mod newer;
 mod rules;
 mod table;
 

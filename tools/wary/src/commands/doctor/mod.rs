@@ -27,7 +27,7 @@ const LARGEST_CPU_FILE: u64 = 1 << 20;
 /// Say what wary would do for this machine, and how much that is worth
 ///
 /// It works on any kernel, and needs no privilege. It judges from the CPU, and from
-/// what Linux 6.12 would do on it. Given a command or a process, it also forecasts
+/// what a wary kernel would do on it. Given a command or a process, it also forecasts
 /// what that work would gain. Root gets a much narrower forecast, because it can
 /// count system calls. The exit status is 0 whatever the verdict, or the command's.
 #[derive(clap::Args)]

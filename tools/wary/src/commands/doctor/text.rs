@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use wary_core::kernel::Support;
 use wary_core::text::printable;
-use wary_doctor::cost::{Forecast, Measured, Span, Work};
+use wary_doctor::cost::{Measured, Span, Work};
 use wary_doctor::judge::{Events, Mitigation, Report, State, Verdict};
 
 use crate::output;
@@ -20,7 +20,7 @@ pub fn print(out: &mut impl Write, report: &Report) -> Result<()> {
         timings(out, measured)?;
     }
     if let Some(work) = &report.work {
-        forecast(out, work, report.forecast)?;
+        forecast(out, work, report)?;
     }
     let verdict = match report.verdict {
         Verdict::WorthTrying => "worth trying",
@@ -72,6 +72,8 @@ fn summary(out: &mut impl Write, report: &Report) -> Result<()> {
 }
 
 fn mitigations(out: &mut impl Write, report: &Report) -> Result<()> {
+    let linux = report.linux;
+    let unused = format!("{linux} does not use it here");
     let mut rows = vec![["MITIGATION", "COST", "HERE", "TRUSTED PROCESSES"].map(String::from)];
     // Arm has only these two.
     let is_own = |name| !report.is_arm || matches!(name, Mitigation::Pti | Mitigation::Bhb);
@@ -87,13 +89,16 @@ fn mitigations(out: &mut impl Write, report: &Report) -> Result<()> {
             (true, _) => "would skip it",
             (false, _) if it.state != State::On => "-",
             (false, _) if it.runs || it.is_global => "pay too",
-            (false, _) => "6.12 does not use it here",
+            (false, _) => &unused,
         };
         rows.push([it.name.name(), it.description, state, trusted].map(String::from));
     }
     output::table(out, rows)?;
     if !report.stays.is_empty() {
-        writeln!(out, "\nUnder Linux 6.12, trusted processes still pay for:")?;
+        writeln!(
+            out,
+            "\nUnder Linux {linux}, trusted processes still pay for:"
+        )?;
     }
     let stays = report.stays.iter();
     let rows = stays.map(|it| [format!("  {}", it.name.name()), it.description.into()]);
@@ -143,7 +148,7 @@ fn timings(out: &mut impl Write, it: &Measured) -> Result<()> {
     output::table(out, rows.into_iter().filter_map(row))
 }
 
-fn forecast(out: &mut impl Write, work: &Work, forecast: Option<Forecast>) -> Result<()> {
+fn forecast(out: &mut impl Write, work: &Work, report: &Report) -> Result<()> {
     let (user, kernel) = (work.user_seconds, work.kernel_seconds);
     let (faults, switches) = (work.faults, work.switches);
     let calls = (work.syscalls).map_or(String::new(), |it| format!("{it} system calls, "));
@@ -152,12 +157,13 @@ fn forecast(out: &mut impl Write, work: &Work, forecast: Option<Forecast>) -> Re
         "\nThe work took {user:.3} s in user mode and {kernel:.3} s in the kernel, with \
          {calls}{faults} faults and {switches} switches."
     )?;
-    let Some(forecast) = forecast else {
+    let Some(forecast) = report.forecast else {
         return Ok(writeln!(out, "There is no gain to forecast.")?);
     };
     writeln!(
         out,
-        "Trusted, it would save this share of its CPU time against a stock Linux 6.12:"
+        "Trusted, it would save this share of its CPU time against a stock Linux {}:",
+        report.linux
     )?;
     let range = |gain: Span| format!("{:.1}% to {:.1}%", gain.low, gain.high);
     let detect = forecast
