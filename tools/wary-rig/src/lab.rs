@@ -17,7 +17,7 @@ use crate::host::memo::Memo;
 use crate::host::packages;
 use crate::source::origin::Source;
 use crate::target::Architecture;
-use crate::{Answers, Arm, Boot, Key, Machine, Outcome, Project, Result, Running, Target};
+use crate::{Answers, Arm, Boot, Error, Key, Machine, Outcome, Project, Result, Running, Target};
 pub(crate) use kernels::Bootable;
 
 /// It reads each input when a boot first needs it, and never again.
@@ -47,8 +47,16 @@ fn setting(name: &str) -> Option<PathBuf> {
 }
 
 impl Lab {
+    /// Names the version of Linux to use in place of the default.
+    pub const LINUX_VARIABLE: &str = "WARY_LINUX";
+
     pub fn open() -> Result<Self> {
-        Ok(Self::with_cache(Cache::open()?))
+        let mut lab = Self::with_cache(Cache::open()?);
+        if let Ok(version) = env::var(Self::LINUX_VARIABLE) {
+            let linux = version.parse();
+            lab.target.linux = linux.map_err(|it: Error| it.context(Self::LINUX_VARIABLE))?;
+        }
+        Ok(lab)
     }
 
     pub fn with_cache(cache: Cache) -> Self {

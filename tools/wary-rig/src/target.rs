@@ -81,6 +81,8 @@ pub struct Qemu {
     pub model_cpu: &'static str,
     /// What every modelled CPU needs in `-cpu`.
     pub model_flags: &'static str,
+    /// And on the kernel's command line. Without KASLR, addresses are those of System.map.
+    pub model_kernel_args: &'static str,
     /// An upstream release has these files. Debian's source leaves them to other packages.
     pub firmware: &'static [&'static str],
     pub firmware_packages: &'static [&'static str],
@@ -154,6 +156,9 @@ impl Architecture {
             // The PMU's capabilities, and CPUID's leaves for the clock. `check=off` hides the list
             // of features that TCG lacks.
             model_flags: "pmu=on,+pdcm,+invtsc,level=0x16,check=off",
+            // Linux would spend the guest's first second checking the clock, and round each sleep
+            // up to a timer tick until then.
+            model_kernel_args: "nokaslr tsc=reliable",
             firmware: &["bios-256k.bin", "kvmvapic.bin", "linuxboot_dma.bin"],
             firmware_packages: &["qemu-system-data", "seabios"],
             firmware_folders: &["/usr/share/seabios", "/usr/share/qemu"],
@@ -186,6 +191,7 @@ impl Architecture {
             model_cpu: "neoverse",
             // QEMU's own PMU would take each stall cycle for an instruction.
             model_flags: "pmu=off",
+            model_kernel_args: "nokaslr",
             firmware: &[],
             firmware_packages: &[],
             firmware_folders: &[],

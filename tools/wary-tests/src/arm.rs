@@ -27,7 +27,6 @@ pub const INSTRUCTIONS_A_ROUND: u64 = 5;
 pub fn lab() -> &'static Lab {
     static LAB: LazyLock<Lab> = LazyLock::new(|| {
         let lab = Lab::open().expect("the cache opens");
-        let lab = lab.with_target(crate::lab().target());
         lab.with_architecture(&Architecture::ARM64)
     });
     &LAB

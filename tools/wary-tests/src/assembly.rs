@@ -31,6 +31,11 @@ pub fn known_calls(calls: u64) -> Result<Vec<u8>> {
     assemble(&format!("#define CALLS {calls}\n{source}"), &["-m64"])
 }
 
+/// Keeps four CPUs busy, and flushes their TLBs, until it is killed.
+pub fn busy_threads() -> Result<Vec<u8>> {
+    assemble(include_str!("busy_threads.S"), &["-m64"])
+}
+
 pub(crate) fn compat_getppid() -> Result<Vec<u8>> {
     assemble(include_str!("compat_getppid.S"), &["-m32"])
 }

@@ -64,9 +64,13 @@ impl Guest {
         let folder = TempDir::new()?;
         let socket = folder.path().join("gdb");
         let port = format!("unix:{},server=on,wait=off", socket.display());
+        let symbols = lab().symbols(&boot)?;
+        let mut shell = Shell::start(boot.append("nokaslr").qemu_args(["-gdb", &port]))?;
+        // The text is in place only once the guest answers.
+        shell.succeeds("true")?;
         Ok(Self {
-            symbols: lab().symbols(&boot)?,
-            shell: Shell::start(boot.append("nokaslr").qemu_args(["-gdb", &port]))?,
+            symbols,
+            shell,
             socket,
             _folder: folder,
         })

@@ -25,17 +25,11 @@ use std::sync::LazyLock;
 use std::{env, fs, thread};
 
 use anyhow::Result;
-use wary_rig::{Lab, Target};
+use wary_rig::Lab;
 
-/// All tests share one lab, and so one set of builds. `WARY_TEST_LINUX` names its version.
+/// All tests share one lab, and so one set of builds.
 pub fn lab() -> &'static Lab {
-    static LAB: LazyLock<Lab> = LazyLock::new(|| {
-        let mut target = Target::default();
-        if let Ok(version) = env::var("WARY_TEST_LINUX") {
-            target.linux = version.parse().expect("WARY_TEST_LINUX is a version");
-        }
-        Lab::open().expect("the cache opens").with_target(target)
-    });
+    static LAB: LazyLock<Lab> = LazyLock::new(|| Lab::open().expect("the lab opens"));
     &LAB
 }
 

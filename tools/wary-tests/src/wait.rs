@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use wary_rig::Running;
 
 /// Whether something comes true within a minute.
@@ -14,12 +14,23 @@ pub fn until(mut condition: impl FnMut() -> bool) -> bool {
     })
 }
 
-/// Wakes a guest that prints one line and then suspends itself.
+/// A command that suspends the guest to RAM, for [`for_suspend_and_wake`].
+pub const SUSPEND: &str =
+    "echo deep >/sys/power/mem_sleep; echo mem >/sys/power/state; echo woken >/dev/ttyS0";
+
+/// Wakes a guest that prints one line and then runs [`SUSPEND`].
 pub fn for_suspend_and_wake(guest: &mut Running) -> Result<()> {
     guest.read_line()?;
     while !guest.monitor("info status")?.contains("suspended") {
         sleep(Duration::from_millis(50));
     }
+    let wakings = |guest: &Running| guest.console().matches("woken").count();
+    let before = wakings(guest);
     guest.monitor("system_wakeup")?;
+    ensure!(until(|| wakings(guest) > before), "the guest did not wake");
+    // Linux 7.3's virtio console loses the host's answer as it resumes, without the series too.
+    if crate::lab().target().linux.version != "6.12" {
+        guest.reopen_outputs()?;
+    }
     Ok(())
 }

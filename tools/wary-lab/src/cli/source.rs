@@ -45,13 +45,10 @@ impl TargetArgs {
     pub fn lab(&self, tree: Option<&Path>) -> Result<Lab> {
         // Whoever reads a tree of another kind says what is wrong with it.
         let of_tree = || Linux::of_release(&Project::Linux.version_of(tree?).ok()?);
-        Ok(Lab::open()?.with_target(Target {
-            linux: self
-                .linux
-                .or_else(of_tree)
-                .unwrap_or(Target::default().linux),
-            ..Target::default()
-        }))
+        let lab = Lab::open()?;
+        let mut target = lab.target();
+        target.linux = self.linux.or_else(of_tree).unwrap_or(target.linux);
+        Ok(lab.with_target(target))
     }
 }
 

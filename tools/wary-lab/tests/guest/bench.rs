@@ -51,6 +51,9 @@ fn shards_and_a_killed_run_both_add_up_to_the_whole() -> Result<()> {
     assert_eq!(folder.results::<Results>("shard-2")?.cells.len(), 2);
 
     crate::released::bench_wrote(&folder.path("wary-bench"))?;
+    let written = std::fs::read_to_string(folder.path("joined/bench.json"))?;
+    let version = lab().target().linux.version;
+    assert!(written.contains(&format!(r#""linux": "{version}."#)));
     let whole = folder.results::<Results>("joined")?;
     let stock = report::bench::overhead(&whole).mean_of("patched-stock");
     let stock = stock.context("no mean")?.percent;

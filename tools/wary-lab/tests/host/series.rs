@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
+use wary_rig::target::Linux;
 use wary_rig::{Lab, Project, Series, Target, patches, payload};
 
 use crate::WithLab;
@@ -51,10 +52,32 @@ fn the_qemu_series_applies_every_way_and_exports_unchanged() -> Result<()> {
 
 #[test]
 fn checkpatch_accepts_the_linux_series() -> Result<()> {
+    checkpatch_accepts(&Lab::open()?, &open(Project::Linux)?)
+}
+
+#[test]
+fn each_ports_own_checkpatch_accepts_it() -> Result<()> {
+    for linux in &Linux::ALL[1..] {
+        let target = Target {
+            linux,
+            ..Target::default()
+        };
+        let lab = Lab::open()?.with_target(target);
+        match checkpatch_accepts(&lab, &Series::carried(lab.cache(), target, Project::Linux)?) {
+            Err(error) if error.to_string().starts_with("apt has no source") => {
+                return wary_tests::skip(&error.to_string());
+            }
+            result => result?,
+        }
+    }
+    Ok(())
+}
+
+fn checkpatch_accepts(lab: &Lab, series: &Series) -> Result<()> {
     let sandbox = Sandbox::empty();
     let names = ["checkpatch.pl", "spelling.txt", "const_structs.checkpatch"];
     let paths = names.map(|name| format!("scripts/{name}"));
-    patches::extract(&Lab::open()?, Project::Linux, &paths, &sandbox.path(""))?;
+    patches::extract(lab, Project::Linux, &paths, &sandbox.path(""))?;
     let mut checkpatch = Command::new("perl");
     // A sign-off is for a person to give. It asks about MAINTAINERS for each new file, even one
     // that an entry covers, so another test checks that.
@@ -67,7 +90,9 @@ fn checkpatch_accepts_the_linux_series() -> Result<()> {
             "--no-signoff",
         ])
         .args(["--ignore", "FILE_PATH_CHANGES"])
-        .args(open(Project::Linux)?.paths())
+        // Newer ones ask for kzalloc_obj(), on which the files that all versions share cannot rely.
+        .args(["--ignore", "ALLOC_WITH_SIZEOF"])
+        .args(series.paths())
         .current_dir(sandbox.path(""));
     succeeds(&mut checkpatch);
     Ok(())

@@ -58,3 +58,20 @@ fn every_command_that_builds_or_boots_takes_a_version() {
     }
     succeeds(&mut sandbox.lab("build --linux 6.12 --flavour unpatched --tree linux"));
 }
+
+#[test]
+fn a_variable_names_the_version_unless_a_flag_or_a_tree_does() {
+    let sandbox = Sandbox::new();
+    let with = |version: &str, args: &str| {
+        let mut lab = sandbox.lab(args);
+        lab.env("WARY_LINUX", version);
+        lab
+    };
+    fails(&mut with("5.4", "patches write none"), "WARY_LINUX");
+    succeeds(&mut with("7.3", "patches write new"));
+    succeeds(&mut with("7.3", "patches write --linux 6.12 old"));
+    succeeds(&mut sandbox.lab("patches write default"));
+    assert_eq!(sandbox.snapshot("old"), sandbox.snapshot("default"));
+    assert!(sandbox.snapshot("new") != sandbox.snapshot("old"));
+    succeeds(&mut with("7.3", "build --flavour unpatched --tree linux"));
+}

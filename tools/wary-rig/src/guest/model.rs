@@ -13,12 +13,6 @@ use crate::guest::qemu::option_value;
 use crate::target::Architecture;
 use crate::{Boot, Error, Result, files, payload};
 
-/// Kernel addresses are then those of System.map. User space's layout follows the seed.
-const KERNEL_ARGS: &str = "nokaslr";
-/// AMD's CPUID does not give the clock's rate. Linux would spend the guest's first second checking
-/// it, and round each sleep up to a timer tick until then.
-const AMD_KERNEL_ARGS: &str = "nokaslr tsc=reliable";
-
 /// The part of a CPU's file that the lab reads.
 #[derive(Deserialize)]
 struct CpuFile {
@@ -73,10 +67,7 @@ impl Cpu {
             file,
             arch,
             qemu_cpu: cpu.qemu_cpu,
-            kernel_args: match cpu.vendor.as_deref() {
-                Some("amd") => AMD_KERNEL_ARGS,
-                _ => KERNEL_ARGS,
-            },
+            kernel_args: arch.qemu.model_kernel_args,
             sha256: files::fingerprint(sources.map(|(_, bytes)| *bytes).chain([text.as_bytes()])),
             assumed: assumed.map(|(name, _)| name).collect(),
         })

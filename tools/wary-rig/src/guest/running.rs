@@ -164,6 +164,25 @@ impl Running {
         reply.map_err(|error| error.context(format!("QEMU's monitor failed on `{command}`")))
     }
 
+    /// The kernel's console so far.
+    pub fn console(&self) -> String {
+        self.text_of(CONSOLE)
+    }
+
+    /// Tells the guest again that its outputs are open. Some kernels miss that when they resume
+    /// from suspend, and then block every write. Any other guest may lose what it writes meanwhile.
+    pub fn reopen_outputs(&mut self) -> Result<()> {
+        for name in qemu::OUTPUT_PORTS {
+            for backend in ["null".into(), format!("file,path={name},append=on")] {
+                let refusal = self.monitor(&format!("chardev-change {name} {backend}"))?;
+                if !refusal.trim().is_empty() {
+                    fail!(Guest, "QEMU cannot reopen {name}: {refusal}");
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Ends the command's input and waits for its end. A panic, a timeout and
     /// a guest that ends in silence are errors.
     pub fn wait(mut self) -> Result<Outcome> {

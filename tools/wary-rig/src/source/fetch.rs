@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::Command;
 
 use super::apt::Apt;
-use super::download;
 use super::store::Store;
+use super::{download, suite};
 use crate::error::fail;
 use crate::host::cache::Cache;
 use crate::host::process::{self, capture};
@@ -87,27 +87,12 @@ impl Fetch<'_> {
         }
         let (package, path) = self.target.linux.debian_source();
         let scratch = self.cache.scratch()?;
-        let Some(apt) = Apt::for_suite(scratch.path(), suite)? else {
-            return Ok(None);
-        };
-        let updated = self.step("Finding", &mut [&mut apt.command(&["update"])]);
-        if let Err(error) = capture(&mut apt.command(&["download", "--print-uris", &package])) {
-            let cause = updated.err().unwrap_or(error);
-            say!("apt's mirrors do not offer {package} from {suite}: {cause}");
+        let arch = Target::default().arch;
+        if !suite::unpack(self.cache, suite, arch, &package, scratch.path())? {
             return Ok(None);
         }
-        let fetch = || {
-            self.step("Fetching", &mut [&mut apt.command(&["download", &package])])?;
-            let root = scratch.path().join("root");
-            capture(
-                Command::new("dpkg-deb")
-                    .arg("--extract")
-                    .arg(apt.fetched(".deb")?)
-                    .arg(&root),
-            )?;
-            self.unpack(&root.join(path.trim_start_matches('/')))
-        };
-        self.store.remember(suite, fetch).map(Some)
+        let tarball = scratch.path().join(path.trim_start_matches('/'));
+        (self.store.remember(suite, || self.unpack(&tarball))).map(Some)
     }
 
     fn unpack(&self, tarball: &Path) -> Result<String> {

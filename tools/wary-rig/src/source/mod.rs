@@ -12,4 +12,5 @@ pub mod project;
 pub mod series;
 pub mod snapshot;
 pub mod store;
+pub mod suite;
 mod tree;

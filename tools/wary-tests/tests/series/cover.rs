@@ -6,7 +6,7 @@ use wary_rig::files;
 
 #[test]
 fn the_cover_letter_has_each_group_and_patch_in_order() -> Result<()> {
-    let series = crate::series()?;
+    let series = crate::shared_series()?;
     let list = series.list().lines();
     let list = list.map(|line| line.trim_start_matches("# "));
     let letter = files::read_text(&series.folder().join("README.md"))?;
@@ -24,7 +24,7 @@ fn the_cover_letter_has_each_group_and_patch_in_order() -> Result<()> {
 
 #[test]
 fn maintainers_covers_every_new_file() -> Result<()> {
-    let series = crate::series()?;
+    let series = crate::shared_series()?;
     let mut patterns = Vec::new();
     for path in series.paths() {
         let patch = files::read_text(&path)?;

@@ -62,6 +62,11 @@ fn every_formulas_events_are_those_of_pmu_events() -> Result<()> {
             let Ok(formulas) = Formulas::of_cpu(vendor, family, model, true) else {
                 continue;
             };
+            // perf's map has no row for these, which amd.c knows as Zen 5.
+            let model = match (family, model) {
+                (0x1a, 0xd0..=0xd7) => 0,
+                _ => model,
+            };
             let id = format!("{vendor}-{family}-{model:X}-5");
             let (_, folder) = rows.iter().find(|(ids, _)| ids.is_match(&id)).context(id)?;
             if !checked.insert((formulas.name().to_owned(), folder)) {

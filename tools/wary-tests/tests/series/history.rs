@@ -78,7 +78,7 @@ fn rewritten(patches: &[String]) -> Vec<(usize, &str)> {
 
 #[test]
 fn no_patch_rewrites_an_earlier_one() -> Result<()> {
-    let series = crate::series()?;
+    let series = crate::series(wary_tests::lab())?;
     let mut patches = Vec::new();
     for path in series.paths() {
         patches.push(files::read_text(&path)?);

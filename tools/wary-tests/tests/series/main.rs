@@ -12,9 +12,15 @@ mod ports;
 mod rule;
 mod workshop;
 
-use wary_rig::{Series, payload};
+use wary_rig::{Lab, Project, Series, payload};
 use wary_tests::sandbox;
 
-fn series() -> anyhow::Result<Series> {
+/// That of the default version, which the cover letter describes.
+fn shared_series() -> anyhow::Result<Series> {
     Ok(Series::open(&payload::checkout()?.join("patches"))?)
+}
+
+/// The whole patches for a lab's version of Linux.
+fn series(lab: &Lab) -> anyhow::Result<Series> {
+    Ok(Series::carried(lab.cache(), lab.target(), Project::Linux)?)
 }

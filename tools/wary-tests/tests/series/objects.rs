@@ -5,13 +5,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use wary_rig::{Series, files, process};
+use wary_rig::{Series, files, package, process};
 
 use crate::arm::is_for_arm_alone;
 use crate::history::Diff;
 use crate::workshop::Workshop;
-
-const DEBIAN_CONFIG: &str = "/usr/src/linux-config-6.12/config.amd64_none_amd64.xz";
 
 /// Debian leaves this out, so it is compiled with the guest's configuration.
 const FRED: &str = "arch/x86/entry/entry_fred.c";
@@ -20,7 +18,7 @@ const FRED: &str = "arch/x86/entry/entry_fred.c";
 const PMU_LAYER: &str = "arch/x86/kernel/wary/counters.c";
 
 /// With what the series touches, and the guest lacks.
-fn config(workshop: &Workshop, fragments: &[&str]) -> Result<String> {
+pub fn config(workshop: &Workshop, fragments: &[&str]) -> Result<String> {
     let more = "CONFIG_X86_FRED=y\nCONFIG_BPF_SYSCALL=y\nCONFIG_BPF_JIT=y\n";
     Ok(workshop.config(fragments)? + more)
 }
@@ -31,6 +29,8 @@ pub fn object_of(source: &str) -> Option<String> {
         _ if stem.starts_with("tools/") => None,
         // Every build makes this one first.
         "arch/x86/kernel/asm-offsets" => None,
+        // The last link preprocesses it.
+        "arch/x86/kernel/vmlinux.lds" => None,
         // Included by others.
         "arch/x86/entry/wary_macros" => None,
         "kernel/sched/core_sched" => Some("kernel/sched/build_utility.o".into()),
@@ -56,6 +56,12 @@ fn upstream_objects(series: &Series) -> Result<Vec<String>> {
     objects(series, |path| {
         in_the_guest(path) && !new.iter().any(|name| name == path)
     })
+}
+
+/// The objects of the files that the series adds.
+pub fn own_objects(series: &Series) -> Result<Vec<String>> {
+    let new = series.created()?;
+    objects(series, |path| new.iter().any(|name| name == path))
 }
 
 fn symbols(build: &Path, which: &str, objects: &[String]) -> Result<BTreeSet<String>> {
@@ -156,6 +162,9 @@ fn sparse_has_nothing_to_say_about_the_new_code() -> Result<()> {
     })?;
     workshop.compile("guest", &config(&workshop, &["guest", "wary"])?, &objects)?;
     let output = workshop.make("guest", &[&objects[..], &["C=2".into()]].concat())?;
+    if output.contains("sparse is not available or not up to date") {
+        return wary_tests::skip("this version of Linux needs a newer sparse than the host's");
+    }
     assert!(
         output.matches("  CHECK ").count() >= objects.len(),
         "{output}"
@@ -180,11 +189,10 @@ fn sparse_has_nothing_to_say_about_the_new_code() -> Result<()> {
 #[ignore = "slow: compiles the series' objects"]
 fn the_objects_compile_with_debians_configuration() -> Result<()> {
     let workshop = Workshop::open()?;
-    workshop
-        .lab
-        .require(&["linux-config-6.12", "libssl-dev", "xz-utils"])?;
+    workshop.lab.require(&["dwarves", "libssl-dev"])?;
     workshop.check_out_all()?;
-    let debian = process::capture(Command::new("xzcat").arg(DEBIAN_CONFIG))?;
+    let debian = package::Config::open(&workshop.lab, None)?;
+    let debian = debian.text();
     let wary = workshop.lab.target().arch.fragment("wary")?;
     let objects = objects(&workshop.series, |path| path != FRED)?;
     let config = workshop.compile("debian", &format!("{debian}\n{wary}"), &objects)?;

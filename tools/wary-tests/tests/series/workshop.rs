@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use wary_rig::target::Architecture;
-use wary_rig::{Lab, Series, Snapshot, files, process};
+use wary_rig::{Lab, Series, Snapshot, Target, files, process};
 
 pub struct Workshop {
     pub lab: Lab,
@@ -16,11 +16,15 @@ pub struct Workshop {
 
 impl Workshop {
     pub fn open() -> Result<Self> {
-        Self::open_for(&Architecture::X86_64)
+        Self::of(Lab::open()?)
     }
 
     pub fn open_for(arch: &'static Architecture) -> Result<Self> {
-        let lab = Lab::open()?.with_architecture(arch);
+        Self::of(Lab::open()?.with_architecture(arch))
+    }
+
+    pub fn of(lab: Lab) -> Result<Self> {
+        let Target { linux, arch } = lab.target();
         lab.require(arch.toolchain())?;
         lab.require(&[
             "build-essential",
@@ -31,10 +35,11 @@ impl Workshop {
             "libelf-dev",
             "lz4",
         ])?;
+        let name = linux.qualify("linux-objects");
         Ok(Self {
-            _lock: lab.cache().lock("linux-objects")?,
-            folder: lab.cache().workshop("linux-objects")?,
-            series: crate::series()?,
+            _lock: lab.cache().lock(&name)?,
+            folder: lab.cache().workshop(&name)?,
+            series: crate::series(&lab)?,
             lab,
         })
     }
@@ -55,7 +60,7 @@ impl Workshop {
         self.make(&build, &["tinyconfig".into()])?;
         let mut config = files::read_text(&self.folder.join(build).join(".config"))?;
         for name in fragments {
-            config += &arch.fragment(name)?;
+            config += &self.lab.target().fragment(name)?;
         }
         Ok(config)
     }

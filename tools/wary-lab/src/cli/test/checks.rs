@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 use wary_rig::build::programs::{PORTABLE, require_rust_target};
 use wary_rig::host::packages;
 use wary_rig::process::{self, Job};
-use wary_rig::target::Architecture;
+use wary_rig::target::{Architecture, Linux};
 use wary_rig::{Boot, Lab, Machine, Target, files};
 
 use super::show;
@@ -35,20 +35,35 @@ pub fn run(lab: &Lab, checkout: &Path, full: bool) -> Result<Tally> {
     let mut tally = Tally::default();
     lint(lab, checkout, &mut tally)?;
     lint_for_other_architectures(lab, checkout, &mut tally);
+    build_and_test(lab, checkout, full, &mut tally)?;
+    if full && lab.target().linux == Target::default().linux {
+        for linux in &Linux::ALL[1..] {
+            let target = Target {
+                linux,
+                ..lab.target()
+            };
+            show(format!("\nAgain, for {target}"));
+            let mut own = Tally::default();
+            build_and_test(&Lab::open()?.with_target(target), checkout, full, &mut own)?;
+            tally.add(own, linux.version);
+        }
+    }
+    Ok(tally)
+}
+
+fn build_and_test(lab: &Lab, checkout: &Path, full: bool, tally: &mut Tally) -> Result<()> {
     // Built here, with progress, rather than in silence by the first test that boots.
     let mut built = true;
     for machine in [Machine::Model, Machine::Tcg] {
         let result = lab.prepare(&Boot::new("wary", machine));
         built &= tally.record(&format!("build for {machine}"), result);
     }
-    if built {
-        test(lab, checkout, full, &mut tally)?;
-    } else {
-        tally
-            .skipped
-            .push("all tests: the guest did not build".into());
+    if !built {
+        let reason = "all tests: the guest did not build";
+        tally.skipped.push(reason.into());
+        return Ok(());
     }
-    Ok(tally)
+    test(lab, checkout, full, tally)
 }
 
 fn cargo(checkout: &Path, args: &str) -> Command {
@@ -141,11 +156,11 @@ fn test(lab: &Lab, checkout: &Path, full: bool, tally: &mut Tally) -> Result<()>
     let scratch = lab.cache().scratch()?;
     let skip_log = scratch.path().join("skipped");
     files::write_atomic(&skip_log, "")?;
-    // The other tests boot nothing, or run the lab with its default.
+    // The other tests neither boot nor compile the kernel.
     let linux = lab.target().linux;
     let tests = match linux == Target::default().linux {
         true => "--workspace",
-        false => "--package wary-tests --test guest",
+        false => "--workspace --test guest --test library --test series",
     };
     let args = format!("test {tests} --no-fail-fast -- --test-threads=2 --color=never");
     let mut command = cargo(checkout, &args);
@@ -156,7 +171,7 @@ fn test(lab: &Lab, checkout: &Path, full: bool, tally: &mut Tally) -> Result<()>
     let (reader, writer) = std::io::pipe()?;
     command
         .env(SKIP_LOG, &skip_log)
-        .env("WARY_TEST_LINUX", linux.version)
+        .env(Lab::LINUX_VARIABLE, linux.version)
         .env_remove("RUST_TEST_NOCAPTURE");
     let mut job = Job::spawn(command.stdout(writer.try_clone()?).stderr(writer))?;
     drop(command);

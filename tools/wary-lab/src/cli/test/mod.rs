@@ -14,7 +14,7 @@ use super::source::TargetArgs;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Add the slow builds and storms
+    /// Add the slow builds and storms, and then test each other version of Linux
     #[arg(long)]
     full: bool,
     #[command(flatten)]

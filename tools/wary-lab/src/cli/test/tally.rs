@@ -27,6 +27,14 @@ impl Tally {
         result.is_ok()
     }
 
+    /// Takes in the counts for another version of Linux.
+    pub fn add(&mut self, other: Self, version: &str) {
+        let mark = |name: String| format!("[{version}] {name}");
+        self.passed += other.passed;
+        self.failed.extend(other.failed.into_iter().map(mark));
+        self.skipped.extend(other.skipped.into_iter().map(mark));
+    }
+
     /// Counts a line of Rust's test harness, if it is a verdict.
     pub fn count(&mut self, line: &str) {
         let Some((name, verdict)) = line
@@ -83,5 +91,11 @@ mod tests {
         let expected = "skipped: d: slow: builds a kernel (--full runs it)\n\
                         failed: c\n1 passed, 1 failed, 1 skipped";
         assert_eq!(tally.to_string(), expected);
+
+        let mut both = Tally::default();
+        both.count("test e ... ok");
+        both.add(tally, "next");
+        let text = both.to_string();
+        assert!(text.ends_with("failed: [next] c\n2 passed, 1 failed, 1 skipped"));
     }
 }

@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::build::kernel::{self, Packaged, kconfig};
-use crate::error::{ensure, fail};
+use crate::error::ensure;
 use crate::host::process::capture;
 use crate::host::{files, packages};
 use crate::source::origin::Source;
-use crate::{Flavour, Lab, Project, Result, payload, say};
+use crate::source::suite;
+use crate::{Flavour, Lab, Project, Result, Target, payload, say};
 
 pub struct Config(String);
 
@@ -45,29 +46,42 @@ impl Config {
     }
 
     fn server(lab: &Lab) -> Result<Self> {
-        let (package, file) = lab.target().debian_config();
-        let file = lab
-            .cross()
-            .map(|_| lab.foreign(&package))
-            .transpose()?
-            .map_or("/".into(), |root| root.0)
-            .join(file);
-        if !file.exists() && lab.cross().is_none() {
-            if !packages::installable(lab.cache(), &package)? {
-                fail!(
-                    Host,
-                    "the default configuration comes from Debian's {package}, which this \
-                     host cannot install. Pass the server's own: --config /boot/config-RELEASE"
-                );
-            }
-            lab.require(&[&package])?;
-        }
-        lab.require(&["xz-utils"])?;
         let arch = lab.target().arch.debian;
+        let debian = Self::debians(lab)?;
         say!("Configuration: Debian's for {arch}, with every driver. This build takes hours");
-        let debian = capture(Command::new("xzcat").arg(&file))?;
         let ours = payload::text("kernel-config/server.config")?;
         Ok(Self(format!("{debian}\n{ours}")))
+    }
+
+    fn debians(lab: &Lab) -> Result<String> {
+        let Target { linux, arch } = lab.target();
+        let (package, file) = lab.target().debian_config();
+        let require = |is_offered: bool| {
+            ensure!(
+                is_offered,
+                Host,
+                "the default configuration comes from Debian's {package}, which this \
+                 host cannot install. Pass the server's own: --config /boot/config-RELEASE"
+            );
+            Ok(())
+        };
+        let (cache, host) = (lab.cache(), Path::new("/"));
+        let root = if let Some(suite) = linux.suite {
+            let name = format!("{package}:{} from {suite}", arch.debian);
+            cache.entry_for(&name, "foreign", &name, |entry| {
+                require(suite::unpack(cache, suite, arch, &package, entry)?)
+            })?
+        } else if lab.cross().is_some() {
+            lab.foreign(&package)?.0
+        } else {
+            if !host.join(&file).exists() {
+                require(packages::installable(cache, &package)?)?;
+                lab.require(&[&package])?;
+            }
+            host.into()
+        };
+        lab.require(&["xz-utils"])?;
+        capture(Command::new("xzcat").arg(root.join(file)))
     }
 
     pub fn text(&self) -> &str {

@@ -120,10 +120,15 @@ fn cpus_that_race_for_one_buffer_lose_and_mix_up_nothing() -> Result<()> {
 fn a_recording_goes_on_after_suspend_with_wary_off() -> Result<()> {
     let script = format!(
         "exec 2>&1; {HELPERS}
-        echo deep >/sys/power/mem_sleep; echo suspending; sleep 0.1
-        record sh -c 'echo mem >/sys/power/state; . /tmp/three'"
+        echo suspending; sleep 0.1
+        record sh -c '{SUSPEND}; . /tmp/three'",
+        SUSPEND = wait::SUSPEND
     );
-    let mut guest = lab().start(&boot("stock")?.command(["sh", "-c", &script]))?;
+    let mut guest = lab().start(
+        &boot("stock")?
+            .append("nmi_watchdog=0")
+            .command(["sh", "-c", &script]),
+    )?;
     wait::for_suspend_and_wake(&mut guest)?;
     Output::parse(&guest.wait()?.text()?).assert_exact();
     Ok(())

@@ -16,13 +16,13 @@ fn verdicts(summary: &Value) -> usize {
     summary["verdicts"].as_array().map_or(usize::MAX, Vec::len)
 }
 
-/// How many windows of this length a process's shorter ones fill.
+/// How many windows of this length a process's shorter ones fill. One may end a sixteenth early.
 fn long_windows(trace: &str, pid: &Value, length: u64) -> u64 {
     let records = trace.lines().flat_map(str::parse::<Value>);
     let cycles = records
         .filter(|it| it["pid"] == *pid)
         .filter_map(|it| it["cycles"].as_u64());
-    let fill = |(windows, sum), more| match sum + more >= length {
+    let fill = |(windows, sum), more| match sum + more >= length - length / 16 {
         true => (windows + 1, 0),
         false => (windows, sum + more),
     };

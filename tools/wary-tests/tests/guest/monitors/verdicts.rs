@@ -95,11 +95,11 @@ fn gives_a_verdict_after_suspend(arm: &str) -> Result<()> {
     const SLEEPS: u32 = 15;
     let script = format!(
         "{HELPERS}
-        echo deep >/sys/power/mem_sleep
         for turn in $(seq {SLEEPS}); do
-            echo suspending; sleep 0.1; echo mem >/sys/power/state
+            echo suspending; sleep 0.1; {SUSPEND}
         done
-        cat /proc/$$/wary_level; watch flush-reload --forever"
+        cat /proc/$$/wary_level; watch flush-reload --forever",
+        SUSPEND = wait::SUSPEND
     );
     let boot = Boot::new(arm, Machine::Model).with("wary-load");
     let boot = boot.deadline(std::time::Duration::from_secs(120));

@@ -43,7 +43,8 @@ fn doctor_foretells_what_is_skipped() -> Result<()> {
 }
 
 /// Judges the guest as a kernel that has heard of no flaw would show it.
-const AS_AN_OLD_KERNEL_SHOWS_IT: &str = "mkdir -p old/proc old/sys/devices/system/cpu; \
+const AS_AN_OLD_KERNEL_SHOWS_IT: &str = "mkdir -p old/proc/sys/kernel old/sys/devices/system/cpu; \
+    cp /proc/sys/kernel/osrelease old/proc/sys/kernel; \
     sed '/^bugs/d; s/ pti / /' /proc/cpuinfo >old/proc/cpuinfo; cp /proc/cmdline old/proc; \
     wary doctor --json --root old";
 

@@ -15,7 +15,7 @@ const STALE: &str = "wary-counts total | grep -o '\"stale_tlb_hits\":[0-9]*'";
 const NONE_STALE: &str = "\"stale_tlb_hits\":0";
 
 /// The model's TLB has PCIDs, and counts each use of a copy that the page tables no longer give.
-fn passes(boot: Boot) -> Result<()> {
+pub fn passes(boot: Boot) -> Result<()> {
     let boot = with_selftests(boot)?.with("wary-counts");
     let guest = sections::run(boot, &[("report", "twin_test"), ("stale", STALE)])?;
     Ktap::all_passed(&guest["report"])?;
@@ -90,6 +90,11 @@ fn where_the_twin_is_not_safe_the_text_is_stock_and_says_why() -> Result<()> {
         );
         let boot = Boot::new(arm, Machine::Model).cpu(cpu).append(options);
         let said = lab().run(&boot.script(script))?.text()?;
+        // Only Linux 6.12 runs a VERW for TSA in a guest that is not shown the microcode.
+        let skipped = match (cpu.contains("hypervisor=on"), lab().target().linux.version) {
+            (false, _) | (_, "6.12") => skipped,
+            _ => skipped.strip_prefix("verw ").unwrap_or("none"),
+        };
         let expected = format!("{text}\n{skipped}\n{start}");
         assert!(
             said.starts_with(&expected),
@@ -122,10 +127,9 @@ fn strict_mode_leaves_the_twin_while_smt_is_on() -> Result<()> {
 #[test]
 #[ignore = "slow: suspends the guest"]
 fn the_twin_survives_suspend() -> Result<()> {
-    let script = "echo deep >/sys/power/mem_sleep
-        echo suspending; sleep 0.1; echo mem >/sys/power/state; twin_test";
+    let script = format!("echo suspending; sleep 0.1; {}; twin_test", wait::SUSPEND);
     let boot = with_selftests(zen3("wary-idle"))?;
-    let mut guest = lab().start(&boot.command(["sh", "-c", script]))?;
+    let mut guest = lab().start(&boot.command(["sh", "-c", &script]))?;
     wait::for_suspend_and_wake(&mut guest)?;
     Ktap::all_passed(&guest.wait()?.text()?).map(drop)
 }

@@ -1,6 +1,7 @@
 //! The twin of the kernel's text: who runs it, what keeps the levels apart, and what it survives.
 
 mod barriers;
+mod broadcast;
 mod choice;
 mod patching;
 
@@ -23,11 +24,11 @@ fn milan(arm: &str) -> Boot {
     Boot::new(arm, Machine::Tcg).cpu("EPYC-Milan,check=off")
 }
 
-/// A knockout would change only the stock text.
+/// Most of these are inlined, and so beyond a knockout.
 fn mutant() -> Result<Kernel> {
     let tlb = "arch/x86/mm/tlb.c";
     let mutations = [
-        (tlb, "need_flush |= wary_twin_choose", "wary_twin_choose"),
+        (tlb, "|= wary_twin_choose", "|= 0 & wary_twin_choose"),
         (tlb, "if (wary_twin_choose(mm, asid))", "if (false)"),
         (tlb, "\t\twary_twin_chosen();", ""),
         (
