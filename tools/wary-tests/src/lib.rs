@@ -13,6 +13,7 @@ pub mod json;
 pub mod knockout;
 pub mod kselftest;
 pub mod ktap;
+pub mod released;
 pub mod sandbox;
 pub mod sections;
 pub mod selftests;

@@ -35,7 +35,8 @@ fn machine(results: &Results) -> String {
             Run::Chain { pmu, .. } => Some(format!(", with {pmu}")),
             Run::Load(_) => None,
         });
-    machine::describe(results.guests.setup.machine, &results.system) + &pmu.unwrap_or_default()
+    machine::describe(results.guests.setup.machine, &results.guests.system)
+        + &pmu.unwrap_or_default()
 }
 
 fn gaps(results: &Results) -> Option<String> {
@@ -209,7 +210,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
         @for table in tables(results) { (table) }
         (html::origin(Results::FILE, &html::command("branches", &results.suite_name, &guests.setup), &guests.lab_version))
         (html::image(&guests.image_sha256, guests.built_from.as_ref()))
-        (html::system("The guest", results.system.as_ref()))
+        (html::system("The guest", results.guests.system.as_ref()))
     };
     let mut files = vec![(
         PAGE.into(),

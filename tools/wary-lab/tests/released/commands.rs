@@ -1,32 +1,20 @@
 //! Commands, flags, their values and defaults, and exit statuses.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use wary_tests::released;
 
 use crate::{Stored, lab, printed};
 
 #[test]
 fn every_command_line_still_parses() -> Result<()> {
-    // A wrong word is refused before `--help` is reached, and nothing runs.
-    for line in include_str!("lists/commands.txt").lines() {
-        let help = printed(lab(line).arg("--help"))?;
-        assert!(help.contains("Usage:"), "{line}");
-    }
+    released::all_parse(lab, include_str!("lists/commands.txt"))?;
     assert!(printed(&mut lab("--version"))?.starts_with("wary-lab "));
     Ok(())
 }
 
 #[test]
 fn defaults_stay() -> Result<()> {
-    for line in include_str!("lists/defaults.txt").lines() {
-        let [command, argument, value] = Vec::from_iter(line.split(' '))[..] else {
-            bail!("{line:?} is not a command, an argument and a value");
-        };
-        let help = printed(lab(command).arg("-h"))?;
-        let entry = help.split_once(&format!(" {argument} "));
-        let default = entry.and_then(|(_, rest)| rest.split_once("[default: ")?.1.split_once(']'));
-        assert_eq!(default.map(|(it, _)| it), Some(value), "{line}");
-    }
-    Ok(())
+    released::defaults_stay(lab, include_str!("lists/defaults.txt"))
 }
 
 #[test]

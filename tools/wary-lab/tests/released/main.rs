@@ -10,9 +10,10 @@ mod results;
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 use wary_tests::json;
+use wary_tests::released::printed;
 
 /// A copy of the stored files, in which the lab runs.
 struct Stored(TempDir);
@@ -56,13 +57,6 @@ fn lab(line: &str) -> Command {
     command.args(line.split_whitespace());
     command.env_remove("WARY_PHORONIX");
     command
-}
-
-fn printed(command: &mut Command) -> Result<String> {
-    let output = command.output()?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {errors}");
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// However the columns are spaced.

@@ -4,13 +4,13 @@
 //! Apart from `library`, these tests know only the built program.
 
 mod commands;
-mod json;
 mod library;
 mod stored;
 
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use wary_tests::json;
+use wary_tests::released::printed;
 
 /// Runs in the folder of stored files.
 fn wary(line: &str) -> Command {
@@ -21,11 +21,4 @@ fn wary(line: &str) -> Command {
     ));
     command.args(line.split_whitespace());
     command
-}
-
-fn printed(command: &mut Command) -> Result<String> {
-    let output = command.output()?;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {errors}");
-    Ok(String::from_utf8(output.stdout)?)
 }

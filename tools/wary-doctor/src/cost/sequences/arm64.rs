@@ -35,29 +35,23 @@ pub fn all(rounds: Option<u64>) -> super::Named {
 
 /// As the kernel's, which ends in SB where the core has that.
 fn bhb_loop(turns: u64, rounds: u64) {
+    macro_rules! ending_in {
+        ($barrier:literal) => {
+            repeat!(
+                turns,
+                rounds,
+                [
+                    "mov x2, x1",
+                    "3: b 4f",
+                    "4: subs x2, x2, #1",
+                    "b.ne 3b",
+                    $barrier
+                ]
+            )
+        };
+    }
     match is_aarch64_feature_detected!("sb") {
-        true => repeat!(
-            turns,
-            rounds,
-            [
-                "mov x2, x1",
-                "3: b 4f",
-                "4: subs x2, x2, #1",
-                "b.ne 3b",
-                ".inst 0xd50330ff"
-            ]
-        ),
-        false => repeat!(
-            turns,
-            rounds,
-            [
-                "mov x2, x1",
-                "3: b 4f",
-                "4: subs x2, x2, #1",
-                "b.ne 3b",
-                "dsb nsh",
-                "isb"
-            ]
-        ),
+        true => ending_in!(".inst 0xd50330ff"),
+        false => ending_in!("dsb nsh; isb"),
     }
 }

@@ -94,7 +94,6 @@ impl campaign::Experiment for Branches<'_> {
             suite_name: self.suite_name.clone(),
             suite: self.suite.clone(),
             guests: Guests::describe(self.request, &self.bare(), &self.programs(), &self.suite)?,
-            system: None,
             runs: Vec::new(),
         })
     }

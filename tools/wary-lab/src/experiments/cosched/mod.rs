@@ -78,7 +78,6 @@ impl campaign::Experiment for Cosched<'_> {
             suite_name: self.suite_name.clone(),
             suite: self.suite.clone(),
             guests: Guests::describe(self.request, &self.bare(), &self.programs(), &self.suite)?,
-            system: None,
             boots: Vec::new(),
         })
     }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use wary_cosched::record::Record;
 
 use super::suite::{Case, Suite};
-use crate::campaign::{self, Entry, one_a_line};
-use crate::experiments::{Guests, suites};
-use crate::formats::results::{Setup, System};
+use crate::campaign::{Entry, one_a_line};
+use crate::experiments::guests::{Guests, OfOneArm};
+use crate::experiments::suites;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -16,7 +16,6 @@ pub struct Results {
     pub suite: Suite,
     #[serde(flatten)]
     pub guests: Guests,
-    pub system: Option<System>,
     #[serde(serialize_with = "one_a_line")]
     pub boots: Vec<Entry<Case, Run>>,
 }
@@ -35,41 +34,22 @@ pub struct Run {
     pub record: Option<Record>,
 }
 
-impl campaign::Results for Results {
+impl OfOneArm for Results {
     type Task = Case;
     type Finding = Run;
 
     const FILE: &'static str = "cosched.json";
 
-    fn setup(&self) -> &Setup {
-        &self.guests.setup
+    fn parts(&self) -> (&Guests, &[Entry<Case, Run>]) {
+        (&self.guests, &self.boots)
     }
 
-    fn entries(&self) -> &[Entry<Case, Run>] {
-        &self.boots
-    }
-
-    fn entries_mut(&mut self) -> &mut Vec<Entry<Case, Run>> {
-        &mut self.boots
+    fn parts_mut(&mut self) -> (&mut Guests, &mut Vec<Entry<Case, Run>>) {
+        (&mut self.guests, &mut self.boots)
     }
 
     fn check(&self) -> Result<()> {
         self.suite.check()?;
         suites::check_listed(&self.suite.cases(), &self.boots)
-    }
-
-    fn add_system(&mut self, _: &Case, system: System) -> Result<()> {
-        self.system.get_or_insert(system);
-        Ok(())
-    }
-
-    fn adopt(&mut self, earlier: &Self, _: &Case) -> Result<()> {
-        self.system.clone_from(&earlier.system);
-        Ok(())
-    }
-
-    fn join_head(&mut self, other: &Self) -> Result<()> {
-        self.system = self.system.take().or(other.system.clone());
-        self.guests.check_same(&other.guests)
     }
 }

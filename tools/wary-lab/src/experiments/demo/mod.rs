@@ -38,7 +38,7 @@ pub fn join(
             BootRecord::new(
                 arm,
                 run.seed,
-                with_stats(detection.system.as_ref(), &run.stats),
+                with_stats(detection.guests.system.as_ref(), &run.stats),
             )
         });
         boot.runs.push(Run {

@@ -91,7 +91,6 @@ impl Experiment for Detect<'_> {
             suite: suite.name.clone(),
             planned_runs: suite.cases.len(),
             guests: Guests::describe(request, bare, &programs, suite)?,
-            system: None,
             runs: Vec::new(),
         })
     }

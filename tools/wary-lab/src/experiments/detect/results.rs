@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::suite::Case;
-use crate::campaign::{self, Entry, Task, one_a_line};
-use crate::experiments::Guests;
-use crate::formats::results::{Secret, Setup, System};
+use crate::campaign::{Entry, Task, one_a_line};
+use crate::experiments::guests::{Guests, OfOneArm};
+use crate::formats::results::Secret;
 
 const TRACES: &str = "traces";
 
@@ -20,8 +20,6 @@ pub struct Results {
     pub planned_runs: usize,
     #[serde(flatten)]
     pub guests: Guests,
-    /// What a guest said of itself.
-    pub system: Option<System>,
     #[serde(serialize_with = "one_a_line")]
     pub runs: Vec<Run>,
 }
@@ -89,23 +87,19 @@ impl fmt::Display for Load {
     }
 }
 
-impl campaign::Results for Results {
+impl OfOneArm for Results {
     type Task = Load;
     type Finding = Observed;
 
     const FILE: &'static str = "detection.json";
     const ATTACHMENTS: Option<&'static str> = Some(TRACES);
 
-    fn setup(&self) -> &Setup {
-        &self.guests.setup
+    fn parts(&self) -> (&Guests, &[Run]) {
+        (&self.guests, &self.runs)
     }
 
-    fn entries(&self) -> &[Run] {
-        &self.runs
-    }
-
-    fn entries_mut(&mut self) -> &mut Vec<Run> {
-        &mut self.runs
+    fn parts_mut(&mut self) -> (&mut Guests, &mut Vec<Run>) {
+        (&mut self.guests, &mut self.runs)
     }
 
     fn check(&self) -> Result<()> {
@@ -117,20 +111,7 @@ impl campaign::Results for Results {
         Ok(())
     }
 
-    fn add_system(&mut self, load: &Load, system: System) -> Result<()> {
-        if self.system.is_none() || load.case.cpu.is_none() {
-            self.system = Some(system);
-        }
-        Ok(())
-    }
-
-    fn adopt(&mut self, earlier: &Self, _: &Load) -> Result<()> {
-        self.system.clone_from(&earlier.system);
-        Ok(())
-    }
-
-    fn join_head(&mut self, other: &Self) -> Result<()> {
-        self.system = self.system.take().or(other.system.clone());
-        self.guests.check_same(&other.guests)
+    fn is_typical(load: &Load) -> bool {
+        load.case.cpu.is_none()
     }
 }

@@ -66,7 +66,6 @@ impl campaign::Experiment for Sampling<'_> {
             suite: self.suite.clone(),
             cpus: self.cpus,
             guests: Guests::describe(self.request, &self.bare(), &programs, &self.suite)?,
-            system: None,
             boots: Vec::new(),
         })
     }

@@ -4,9 +4,8 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::suite::{Case, Group, Suite};
-use crate::campaign::{self, Entry, one_a_line};
-use crate::experiments::Guests;
-use crate::formats::results::{Setup, System};
+use crate::campaign::{Entry, one_a_line};
+use crate::experiments::guests::{Guests, OfOneArm};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
@@ -16,8 +15,6 @@ pub struct Results {
     pub cpus: u32,
     #[serde(flatten)]
     pub guests: Guests,
-    /// What a guest said of itself.
-    pub system: Option<System>,
     #[serde(serialize_with = "one_a_line")]
     pub boots: Vec<BootRecord>,
 }
@@ -34,41 +31,22 @@ pub struct Run {
     pub throttles: u64,
 }
 
-impl campaign::Results for Results {
+impl OfOneArm for Results {
     type Task = Group;
     type Finding = Vec<Run>;
 
     const FILE: &'static str = "sampling.json";
 
-    fn setup(&self) -> &Setup {
-        &self.guests.setup
+    fn parts(&self) -> (&Guests, &[BootRecord]) {
+        (&self.guests, &self.boots)
     }
 
-    fn entries(&self) -> &[BootRecord] {
-        &self.boots
-    }
-
-    fn entries_mut(&mut self) -> &mut Vec<BootRecord> {
-        &mut self.boots
+    fn parts_mut(&mut self) -> (&mut Guests, &mut Vec<BootRecord>) {
+        (&mut self.guests, &mut self.boots)
     }
 
     fn check(&self) -> Result<()> {
         ensure!(self.cpus > 0, "it needs at least one CPU");
         self.suite.check()
-    }
-
-    fn add_system(&mut self, _: &Group, system: System) -> Result<()> {
-        self.system.get_or_insert(system);
-        Ok(())
-    }
-
-    fn adopt(&mut self, earlier: &Self, _: &Group) -> Result<()> {
-        self.system.clone_from(&earlier.system);
-        Ok(())
-    }
-
-    fn join_head(&mut self, other: &Self) -> Result<()> {
-        self.system = self.system.take().or(other.system.clone());
-        self.guests.check_same(&other.guests)
     }
 }

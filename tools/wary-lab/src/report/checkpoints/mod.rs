@@ -94,10 +94,6 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
         PAGE.into(),
         html::document("Checkpoints", &machine, &body).into(),
     )];
-    for (name, svg) in PLOTS.into_iter().zip(&plots) {
-        if let Some(svg) = svg {
-            files.extend(png::both(png::file_names(name), svg)?);
-        }
-    }
+    files.extend(png::each(&PLOTS, &plots)?);
     Ok(files)
 }

@@ -27,7 +27,7 @@ pub fn files() -> Vec<String> {
 }
 
 fn machine(results: &Results) -> String {
-    machine::describe(results.guests.setup.machine, &results.system)
+    machine::describe(results.guests.setup.machine, &results.guests.system)
 }
 
 fn gaps(results: &Results) -> Option<String> {
@@ -90,16 +90,12 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
         }
         (html::origin(Results::FILE, &html::command("cosched", &results.suite_name, &guests.setup), &guests.lab_version))
         (html::image(&guests.image_sha256, guests.built_from.as_ref()))
-        (html::system("The guest", results.system.as_ref()))
+        (html::system("The guest", results.guests.system.as_ref()))
     };
     let mut files = vec![(
         PAGE.into(),
         html::document("Co-scheduling", &machine, &body).into(),
     )];
-    for (name, svg) in PLOTS.into_iter().zip(&plots) {
-        if let Some(svg) = svg {
-            files.extend(png::both(png::file_names(name), svg)?);
-        }
-    }
+    files.extend(png::each(&PLOTS, &plots)?);
     Ok(files)
 }

@@ -75,7 +75,7 @@ pub fn table(study: &Study) -> String {
 fn machine(study: &Study) -> String {
     let results = &study.results;
     if results.runs.iter().all(|run| run.case.cpu.is_none()) {
-        return machine::describe(results.guests.setup.machine, &results.system);
+        return machine::describe(results.guests.setup.machine, &results.guests.system);
     }
     let kind = machine::kind(results.guests.setup.machine);
     let all = IndexSet::<_>::from_iter(results.runs.iter().map(cpu));

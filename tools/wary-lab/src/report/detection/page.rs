@@ -48,7 +48,7 @@ pub fn body(
         (html::origin("detection.json and traces/", &command, &guests.lab_version))
         p { "To score one run under other settings: " code { "wary replay traces/000.trace.gz --set gamma=20" } }
         (html::image(&guests.image_sha256, guests.built_from.as_ref()))
-        (html::system("The guest", results.system.as_ref()))
+        (html::system("The guest", results.guests.system.as_ref()))
         details { summary { "Every run" } (tables::runs(study, study.runs.iter())) }
         details { summary { "Commands" } (html::pairs(BTreeMap::from_iter(commands))) }
     }

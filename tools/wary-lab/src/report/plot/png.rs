@@ -37,3 +37,14 @@ pub(crate) fn file_names(plot: &str) -> [String; 2] {
 pub(crate) fn both<Name>([svg, png]: [Name; 2], plot: &str) -> Result<[(Name, Vec<u8>); 2]> {
     Ok([(svg, plot.into()), (png, of_svg(plot)?)])
 }
+
+/// The files of each plot that was drawn.
+pub(crate) fn each(names: &[&str], plots: &[Option<String>]) -> Result<Vec<(String, Vec<u8>)>> {
+    let mut files = Vec::new();
+    for (name, plot) in names.iter().zip(plots) {
+        if let Some(plot) = plot {
+            files.extend(both(file_names(name), plot)?);
+        }
+    }
+    Ok(files)
+}

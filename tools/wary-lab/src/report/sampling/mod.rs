@@ -73,7 +73,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
 }
 
 fn machine(results: &Results) -> String {
-    machine::describe(results.guests.setup.machine, &results.system)
+    machine::describe(results.guests.setup.machine, &results.guests.system)
 }
 
 fn case(variant: &str, (workers, setting): (u32, u32)) -> Case {

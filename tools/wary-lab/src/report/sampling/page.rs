@@ -62,6 +62,6 @@ pub fn body(results: &Results, plots: &[(Experiment, String)]) -> Markup {
         (html::origin("sampling.json", &format!("{command} --cpus {}", results.cpus), &guests.lab_version))
         p { "The events were " code { (results.suite.events) } "." }
         (html::image(&guests.image_sha256, guests.built_from.as_ref()))
-        (html::system("The guest", results.system.as_ref()))
+        (html::system("The guest", results.guests.system.as_ref()))
     }
 }
