@@ -37,7 +37,8 @@ fn a_users_configuration_gains_wary_and_a_release_of_its_own() {
                  CONFIG_LOCALVERSION=\"\"\r\nCONFIG_SYSTEM_TRUSTED_KEYS=\"debian/certs.pem\"";
     sandbox.write("mine", typed);
     let expected = "CONFIG_CPU_SUP_INTEL=y\nCONFIG_LOCALVERSION=\"-wary\"\n\
-                    # CONFIG_LOCALVERSION_AUTO is not set\nCONFIG_WARY=y\n\
+                    # CONFIG_LOCALVERSION_AUTO is not set\n\
+                    CONFIG_PERF_EVENTS_INTEL_BM=y\nCONFIG_PERF_EVENTS_WARY_BM=y\nCONFIG_WARY=y\n\
                     CONFIG_WARY_PMU_ACCESS=y\nCONFIG_WARY_RECORD=y\nCONFIG_XFS_FS=m\n";
     assert_eq!(package(&sandbox, " --config mine"), expected);
     assert_eq!(sandbox.read("mine"), typed);
@@ -94,6 +95,7 @@ fn the_default_configuration_is_a_servers() -> anyhow::Result<()> {
         "WARY=y",
         "WARY_RECORD=y",
         "WARY_PMU_ACCESS=y",
+        "PERF_EVENTS_WARY_BM=y",
         "SCHED_CORE=y",
     ];
     for option in wary.into_iter().chain(["BLK_DEV_NVME=m", "EXT4_FS=m"]) {
