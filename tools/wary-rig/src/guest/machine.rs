@@ -38,7 +38,7 @@ impl Machine {
             Self::Model => "QEMU with modelled caches, TLBs and PMU. Its times are modelled",
             Self::Tcg => "Plain emulation, for function and race tests. Its times mean nothing",
             Self::Host => {
-                "The running system itself, for `bench` on one arm at a time. Its times are measured"
+                "The running system itself, for `checkpoints` or one arm of `bench`. Its times are measured"
             }
         }
     }
