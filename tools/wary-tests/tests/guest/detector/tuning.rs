@@ -16,11 +16,15 @@ fn verdicts(summary: &Value) -> usize {
     summary["verdicts"].as_array().map_or(usize::MAX, Vec::len)
 }
 
-/// How many windows of this length a process's shorter ones fill. One may end a sixteenth early.
+/// How many windows of this length a process's shorter ones fill, with what its children leave it.
+/// One may end a sixteenth early.
 fn long_windows(trace: &str, pid: &Value, length: u64) -> u64 {
-    let records = trace.lines().flat_map(str::parse::<Value>);
-    let cycles = records
-        .filter(|it| it["pid"] == *pid)
+    let records = &Vec::from_iter(trace.lines().flat_map(str::parse::<Value>));
+    let children = records.iter().filter(|it| it["heir"] == *pid);
+    let cycles = [pid]
+        .into_iter()
+        .chain(children.map(|it| &it["pid"]))
+        .flat_map(|pid| records.iter().filter(move |it| it["pid"] == *pid))
         .filter_map(|it| it["cycles"].as_u64());
     let fill = |(windows, sum), more| match sum + more >= length - length / 16 {
         true => (windows + 1, 0),

@@ -54,7 +54,8 @@ wary-counts run -o timing -- true
 json timing <timing
 
 echo off >/sys/kernel/wary/monitor
-wary scan -o scan.trace -- $probe >/dev/null 2>&1
+# The shell outlives the probe, and so is its heir.
+wary scan -o scan.trace -- sh -c "$probe; true" >/dev/null 2>&1
 json scan_trace <scan.trace
 work='wary-load flush-reload --bytes 8'
 wary record -e instructions,r412e -o run.csv -- $work >/dev/null 2>&1
