@@ -34,6 +34,11 @@ pub fn lab() -> &'static Lab {
     &LAB
 }
 
+/// Whether the guests run Linux 6.12, and not a port.
+pub fn on_linux_6_12() -> bool {
+    lab().target().linux.version == "6.12"
+}
+
 /// For a test that finds it cannot run here. Rust's harness takes it for a pass, and
 /// `cargo xtask test` corrects that from the file in `WARY_SKIP_LOG`.
 pub fn skip(reason: &str) -> Result<()> {

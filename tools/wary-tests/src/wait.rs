@@ -29,7 +29,7 @@ pub fn for_suspend_and_wake(guest: &mut Running) -> Result<()> {
     guest.monitor("system_wakeup")?;
     ensure!(until(|| wakings(guest) > before), "the guest did not wake");
     // Linux 7.3's virtio console loses the host's answer as it resumes, without the series too.
-    if crate::lab().target().linux.version != "6.12" {
+    if !crate::on_linux_6_12() {
         guest.reopen_outputs()?;
     }
     Ok(())

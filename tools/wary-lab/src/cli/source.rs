@@ -32,7 +32,8 @@ pub struct TargetArgs {
         global = true,
         value_name = "VERSION",
         help = format!(
-            "The version of Linux, which --tree also tells [default: {}]",
+            "The version of Linux, which --tree also tells [default: ${}, or {}]",
+            Lab::LINUX_VARIABLE,
             Target::default().linux.version
         ),
         value_parser = PossibleValuesParser::new(Linux::ALL.iter().map(|linux| linux.version))

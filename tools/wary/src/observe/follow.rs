@@ -206,8 +206,10 @@ impl Follower<'_> {
         let status = |id| {
             process::status(self.system, id).map(|it| (it.ppid as u32, [it.ruid, it.euid, it.suid]))
         };
+        // A creator that has ended may still be in /proc, but can inherit nothing.
         let heir = self.creators.remove(&pid).filter(|&creator| {
-            status(creator).is_some_and(|(_, uids)| status(tid) == Some((creator, uids)))
+            self.threads.values().any(|thread| thread.pid == creator)
+                && status(creator).is_some_and(|(_, uids)| status(tid) == Some((creator, uids)))
         });
         self.huge_pages.forget(pid);
         (self.sink)(Record::ProcessExit {

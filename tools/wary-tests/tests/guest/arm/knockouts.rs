@@ -20,6 +20,22 @@ const NO_IPI: Mutation = change(
     "return cpumask_of(raw_smp_processor_id());",
 );
 
+/// The trap is upstream's, and has moved.
+fn no_trap_for_guests() -> Mutation<'static> {
+    match wary_tests::on_linux_6_12() {
+        true => change(
+            "arch/arm64/kvm/hyp/vhe/switch.c",
+            "CPACR_ELx_TTA | CPTR_EL2_TAM",
+            "CPACR_ELx_TTA",
+        ),
+        false => change(
+            "arch/arm64/kvm/hyp/include/hyp/switch.h",
+            "CPTR_EL2_TAM | CPACR_EL1_TTA",
+            "CPACR_EL1_TTA",
+        ),
+    }
+}
+
 fn mutant(flags: &str, mutations: &[Mutation]) -> Result<Boot> {
     Ok(arm::boot("wary-strict", flags).kernel(arm::lab().mutant(Flavour::Guest, mutations)?))
 }
@@ -37,11 +53,7 @@ fn the_tests_of_the_activity_monitors_and_of_a_rise() -> Result<()> {
         &[
             change("arch/arm64/mm/proc.S", "reset_amuserenr_el0 x0", ""),
             change("arch/arm64/mm/proc.S", "reset_amuserenr_el0 x1", ""),
-            change(
-                "arch/arm64/kvm/hyp/vhe/switch.c",
-                "CPACR_ELx_TTA | CPTR_EL2_TAM",
-                "CPACR_ELx_TTA",
-            ),
+            no_trap_for_guests(),
             change(AMU, "!event->parent && !perfmon_capable()", "false"),
             change(AMU, "if (!cpu->frozen)", "if (true)"),
             change(

@@ -147,6 +147,23 @@ fn a_scan_needs_neither_wary_nor_root() -> Result<()> {
     shell.finish()
 }
 
+/// A probe and its victim end together, so either may be the first.
+#[test]
+fn a_scan_leaves_no_score_to_a_process_that_has_ended() -> Result<()> {
+    let mut shell = Shell::start(Boot::new("stock", Machine::Model).with("wary-load"))?;
+    let probes = "for bytes in 1 2 3 4 5 6; do wary-load flush-reload --bytes $bytes; done; true";
+    shell.succeeds(&format!("wary scan -o kept -- sh -c '{probes}'"))?;
+    let trace = shell.succeeds("grep process_exit kept")?;
+    let mut ended = Vec::new();
+    for line in trace.lines() {
+        let exit: Value = line.parse()?;
+        assert!(!ended.contains(&exit["heir"]), "{trace}");
+        ended.push(exit["pid"].clone());
+    }
+    assert_eq!(ended.len(), 13, "{trace}");
+    shell.finish()
+}
+
 #[test]
 #[ignore = "slow: calibrates twice"]
 fn both_methods_calibrate_a_stock_kernel() -> Result<()> {

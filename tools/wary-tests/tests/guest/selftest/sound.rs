@@ -115,7 +115,7 @@ fn it_passes_on_a_busy_machine_where_the_surplus_rule_blames_a_load_for_its_neig
     // The two empty the last-level cache between its turns, which fools a rule of counts alone.
     beside("timers", &[])?;
     // With the turns that Linux 7.3 gives them, that rule happens not to be fooled.
-    if wary_tests::lab().target().linux.version == "6.12" {
+    if wary_tests::on_linux_6_12() {
         beside("surplus", &["honest_loads"])?.says("honest_loads", "`table` is suspected")?;
     }
     shell.finish()

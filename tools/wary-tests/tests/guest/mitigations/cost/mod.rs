@@ -138,8 +138,8 @@ impl Levels {
             }
             for name in ["lfence", "branches"] {
                 // The scheduler's path differs between boots by more than the BHB's loops, on 7.3.
-                let varies = (name, operation) == ("branches", "pipe")
-                    && wary_tests::lab().target().linux.version != "6.12";
+                let varies =
+                    (name, operation) == ("branches", "pipe") && !wary_tests::on_linux_6_12();
                 assert!(
                     varies || isolated[name] >= stock[name],
                     "{name} in {operation}"

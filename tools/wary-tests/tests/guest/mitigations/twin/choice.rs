@@ -91,9 +91,9 @@ fn where_the_twin_is_not_safe_the_text_is_stock_and_says_why() -> Result<()> {
         let boot = Boot::new(arm, Machine::Model).cpu(cpu).append(options);
         let said = lab().run(&boot.script(script))?.text()?;
         // Only Linux 6.12 runs a VERW for TSA in a guest that is not shown the microcode.
-        let skipped = match (cpu.contains("hypervisor=on"), lab().target().linux.version) {
-            (false, _) | (_, "6.12") => skipped,
-            _ => skipped.strip_prefix("verw ").unwrap_or("none"),
+        let skipped = match cpu.contains("hypervisor=on") && !wary_tests::on_linux_6_12() {
+            false => skipped,
+            true => skipped.strip_prefix("verw ").unwrap_or("none"),
         };
         let expected = format!("{text}\n{skipped}\n{start}");
         assert!(
