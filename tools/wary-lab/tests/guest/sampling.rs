@@ -95,8 +95,9 @@ fn each_lookup_finds_the_recorded_threads() -> Result<()> {
 }
 
 /// The suite's stressors are too noisy to tell the hooks apart. The scheduler's path varies by
-/// more than a hook costs, so each gets its shortest of 18 pipes. With `--nocapture` this
-/// prints the figures of docs/results/sampling.md.
+/// more than a hook costs, and on Linux 7.3 is now and then a sixth shorter. So each gets the
+/// lower quartile of 18 pipes. With `--nocapture` this prints the figures of
+/// docs/results/sampling.md.
 #[test]
 fn the_built_in_hook_costs_about_what_a_tracepoint_does_and_a_kprobe_much_more() -> Result<()> {
     let pipes = "for _ in 1 2 3; do sleep 0.1; count pipe; done | tr -d '\\n'; echo";
@@ -116,8 +117,9 @@ fn the_built_in_hook_costs_about_what_a_tracepoint_does_and_a_kprobe_much_more()
         Boot::new("wary-idle", Machine::Model).file("/hooks.ko", fs::read(lab().bench_module()?)?);
     let survey = Survey::take(boot, &steps)?;
     let [none, tracepoint, kprobe, built_in] = steps.map(|(name, _)| {
-        let cycles = survey.samples(name).into_iter().map(|it| it.busy_cycles());
-        cycles.fold(f64::INFINITY, f64::min)
+        let mut cycles = Vec::from_iter(survey.samples(name).iter().map(|it| it.busy_cycles()));
+        cycles.sort_by(f64::total_cmp);
+        cycles[cycles.len() / 4]
     });
     let costs = [built_in, tracepoint, kprobe].map(|cycles| (cycles - none) / 2.0);
     println!("cycles a switch, for the built-in hook, a tracepoint and a kprobe: {costs:?}");
