@@ -83,8 +83,10 @@ fn it_fails_on_a_detector_that_catches_nothing_or_everything() -> Result<()> {
     let shell = &mut guest.shell;
     shell.succeeds("cd /sys/kernel/wary; echo 1000000 >gamma")?;
     Report::of(shell, AS_ROOT, &WATCHED[..1], &WATCHED[1..])?.says("probes", "these settings")?;
+    // The `timers` rule would still spare a load that reads no clock.
+    shell.succeeds("echo 100 >gamma; echo surplus >rule; echo 100000 >phi5")?;
     // That the caller is a suspect must not keep root from testing.
-    shell.succeeds("echo 100 >gamma; echo 100000 >phi5; wary mark $$ --level suspected")?;
+    shell.succeeds("wary mark $$ --level suspected")?;
     Report::of(shell, AS_ROOT, &WATCHED[1..], &[])?
         .says("honest_loads", "`gather` is suspected")?;
     guest.shell.finish()
