@@ -44,14 +44,32 @@ const WAYS: [(&str, &str); 3] = [
     ("raised", "raise_midway"),
 ];
 
+/// `entry_from_vm86` ends in a fork that it does not wait for. The child prints the buffered
+/// output again, which may or may not be in time to be read.
+fn without_a_second_copy<'a>(lines: &'a [&'a str]) -> &'a [&'a str] {
+    let (first, second) = lines.split_at(lines.len() / 2);
+    if first == second { first } else { lines }
+}
+
 /// The exit status, and how often each kind of verdict was printed. The lines hold addresses.
 fn result(output: &str) -> String {
-    let count = |mark: &&str| output.lines().filter(|line| line.starts_with(mark)).count();
+    let mut lines = Vec::from_iter(output.lines().filter(|line| !line.is_empty()));
+    let status = lines.pop().unwrap_or_default();
+    let lines = without_a_second_copy(&lines);
+    let count = |mark: &&str| lines.iter().filter(|line| line.starts_with(mark)).count();
     let counts = ["[OK]", "[FAIL]", "[SKIP]", "ok ", "not ok "]
         .iter()
         .filter(|mark| count(mark) > 0)
         .map(|mark| format!(", {} {}", count(mark), mark.trim()));
-    output.lines().last().unwrap_or_default().to_owned() + &String::from_iter(counts)
+    status.to_owned() + &String::from_iter(counts)
+}
+
+#[test]
+fn only_a_copy_of_the_whole_output_is_left_out() {
+    let once = "[RUN] a\n[OK]\n[RUN] b\n[OK]\n";
+    assert_eq!(result(&format!("{once}\nexit 0")), "exit 0, 2 [OK]");
+    assert_eq!(result(&format!("{once}{once}\nexit 0")), "exit 0, 2 [OK]");
+    assert_eq!(result(&format!("{once}[OK]\n\nexit 1")), "exit 1, 3 [OK]");
 }
 
 fn run(boot: Boot, x86: &[&str], ways: &[(&str, &str)]) -> Result<Sections> {
