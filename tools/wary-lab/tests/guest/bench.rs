@@ -138,19 +138,24 @@ fn the_host_runs_the_arm_that_it_booted_and_no_probe() -> Result<()> {
 #[test]
 #[ignore = "slow: runs a test at two prices"]
 fn pricing_the_counts_again_predicts_a_run_at_another_price() -> Result<()> {
-    let folder = Project::with(
-        "arms = ['patched-off', 'wary']\nboots = 2\ntests = [{ stressor = 'switch', size = 3000 }]",
-    )?;
-    folder.write_cpu(160)?;
+    let folder = Project::with(&format!("{TWO_ARMS}\nboots = 2\n{READS}"))?;
+    folder.write("mine.toml", payload::text("vm/cpus/skylake.toml")?)?;
+    let verw = |cycles| format!("verw = {{ value = {cycles},");
+    folder.edit("mine.toml", &verw(518), &verw(4 * 518))?;
     folder.succeeds(r#""$0" bench suite --machine model; "$0" bench suite --machine model --cpu mine.toml --out dear"#,
     )?;
     let [usual, dear] = [
         folder.results::<Results>("wary-bench")?,
         folder.results::<Results>("dear")?,
     ];
-    let overhead = |it| report::bench::overhead(it).mean_of("wary").unwrap().percent;
+    let overhead = |it| {
+        report::bench::overhead(it)
+            .mean_of("patched-stock")
+            .unwrap()
+            .percent
+    };
     let cycles = Cycles::of(&usual).context("no cycles")?;
-    let predicted = cycles.overhead_at(&["rdpmc"], 4.0)[0] - cycles.overhead_at(&[], 1.0)[0];
+    let predicted = cycles.overhead_at(&["verw"], 4.0)[0] - cycles.overhead_at(&[], 1.0)[0];
     let rerun = overhead(&dear) - overhead(&usual);
     println!("predicted {predicted:+.2} points, rerun {rerun:+.2}");
     assert!(predicted > 1.0 && (rerun / predicted - 1.0).abs() < 0.25);
