@@ -139,9 +139,7 @@ fn the_host_runs_the_arm_that_it_booted_and_no_probe() -> Result<()> {
 #[ignore = "slow: runs a test at two prices"]
 fn pricing_the_counts_again_predicts_a_run_at_another_price() -> Result<()> {
     let folder = Project::with(&format!("{TWO_ARMS}\nboots = 2\n{READS}"))?;
-    folder.write("mine.toml", payload::text("vm/cpus/skylake.toml")?)?;
-    let verw = |cycles| format!("verw = {{ value = {cycles},");
-    folder.edit("mine.toml", &verw(518), &verw(4 * 518))?;
+    folder.write_repriced_cpu("verw", 518, 4 * 518)?;
     folder.succeeds(r#""$0" bench suite --machine model; "$0" bench suite --machine model --cpu mine.toml --out dear"#,
     )?;
     let [usual, dear] = [

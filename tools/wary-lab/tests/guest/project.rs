@@ -36,9 +36,14 @@ impl Project {
 
     /// Writes `mine.toml`, a Skylake on which RDPMC has this cost.
     pub fn write_cpu(&self, rdpmc: u32) -> Result<()> {
+        self.write_repriced_cpu("rdpmc", 40, rdpmc)
+    }
+
+    /// Writes `mine.toml`, a Skylake on which one cost differs from its usual value.
+    pub fn write_repriced_cpu(&self, name: &str, usual: u32, cycles: u32) -> Result<()> {
         self.write("mine.toml", payload::text("vm/cpus/skylake.toml")?)?;
-        let cost = |value| format!("rdpmc = {{ value = {value},");
-        self.edit("mine.toml", &cost(40), &cost(rdpmc))
+        let cost = |value| format!("{name} = {{ value = {value},");
+        self.edit("mine.toml", &cost(usual), &cost(cycles))
     }
 
     /// Writes `arms`, in which the running system is the arm `here`.
