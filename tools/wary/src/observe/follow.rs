@@ -203,19 +203,58 @@ impl Follower<'_> {
         if self.threads.values().any(|thread| thread.pid == pid) {
             return Ok(());
         }
-        let status = |id| {
-            process::status(self.system, id).map(|it| (it.ppid as u32, [it.ruid, it.euid, it.suid]))
-        };
-        // A creator that has ended may still be in /proc, but can inherit nothing.
-        let heir = self.creators.remove(&pid).filter(|&creator| {
-            self.threads.values().any(|thread| thread.pid == creator)
-                && status(creator).is_some_and(|(_, uids)| status(tid) == Some((creator, uids)))
-        });
+        let creator = self.creators.remove(&pid);
+        let heir = creator.filter(|&creator| inherits(self.system, &self.threads, creator, tid));
         self.huge_pages.forget(pid);
         (self.sink)(Record::ProcessExit {
             time: now(),
             pid,
             heir,
         })
+    }
+}
+
+/// Whether a process gets the score of its child, whose last thread is `tid`.
+fn inherits(system: &System, threads: &HashMap<u32, Thread>, creator: u32, tid: u32) -> bool {
+    let status =
+        |id| process::status(system, id).map(|it| (it.ppid as u32, [it.ruid, it.euid, it.suid]));
+    // A creator that has ended may still be in /proc, but can inherit nothing.
+    threads.values().any(|thread| thread.pid == creator)
+        && status(creator).is_some_and(|(_, uids)| status(tid) == Some((creator, uids)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_a_living_parent_of_the_same_user_inherits() -> Result<()> {
+        let root = tempfile::tempdir()?;
+        let system = System::at(root.path());
+        let sample = fs::read_to_string("/proc/self/status")?;
+        for (pid, parent, uid) in [(10, 1, 7), (11, 10, 7), (12, 10, 8), (13, 1, 7)] {
+            let lines = sample.lines().map(|line| match line.split_once(':') {
+                Some(("PPid", _)) => format!("PPid:\t{parent}\n"),
+                Some(("Uid", _)) => format!("Uid:\t{uid}\t{uid}\t{uid}\t{uid}\n"),
+                _ => format!("{line}\n"),
+            });
+            let folder = system.path(format!("/proc/{pid}"));
+            fs::create_dir_all(&folder)?;
+            fs::write(folder.join("status"), String::from_iter(lines))?;
+        }
+        let creator = Thread {
+            pid: 10,
+            command: String::new(),
+            counters: None,
+            startup: 0,
+            is_first: false,
+        };
+        let living = HashMap::from([(10, creator)]);
+        let heirs = [11, 12, 13].map(|child| inherits(&system, &living, 10, child));
+        assert_eq!(heirs, [true, false, false]);
+        assert!(!inherits(&system, &HashMap::new(), 10, 11));
+        Ok(())
     }
 }
