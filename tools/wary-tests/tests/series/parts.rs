@@ -49,6 +49,15 @@ fn selftests(workshop: &Workshop, boot: &Boot, pattern: &str) -> Result<String> 
     Ok(report)
 }
 
+fn monitors_branches(workshop: &Workshop, boot: &Boot) -> Result<()> {
+    for (cpu, variant) in [("cannonlake", "intel"), ("icelake", "wary")] {
+        let boot = boot.clone().cpu(cpu).cpus(2).threads(1);
+        let script = format!("/selftests/branch_test -v {variant} 2>&1");
+        Ktap::all_passed(&output(workshop, &boot, &script)?)?;
+    }
+    Ok(())
+}
+
 fn records(workshop: &Workshop, boot: &Boot) -> Result<()> {
     let script = "wary record --json -e instructions --period 2^14 -o /tmp/out.jsonl \
                       sh -c 'cat /sys/module/wary_pmu/parameters/owner'
@@ -84,9 +93,11 @@ fn strict_mode_and_the_counters_work_without_the_detector() -> Result<()> {
         output(&workshop, &boot, script)?,
         "mode skipped smt stats text\nstrict\npti verw ibrs rsb\nisolated\n"
     );
-    // This CPU has no thunks, and so no twin text.
-    let report = selftests(&workshop, &boot, "$(ls *_test | grep -v twin)")?;
+    // This kernel has no cgroups, and this CPU has no thunks and no event for mispredicted returns.
+    let able = "$(ls *_test | grep -Ev 'cgroup|pardon|twin|branch')";
+    let report = selftests(&workshop, &boot, able)?;
     Ktap::passed_but_for(&report, &["BPF JIT", "memory controller", "FUSE"])?;
+    monitors_branches(&workshop, &boot)?;
     records(&workshop, &boot)
 }
 
@@ -107,5 +118,6 @@ fn the_counters_work_without_config_wary() -> Result<()> {
         matches!(&skipped[..], [only] if only.contains("the monitor cannot run here")),
         "{skipped:?}"
     );
+    monitors_branches(&workshop, &boot)?;
     records(&workshop, &boot)
 }
