@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::unistd::geteuid;
-use wary_rig::{Boot, Kernel, Machine, files, package, payload, process};
+use wary_rig::{Boot, Error, Kernel, Machine, files, package, payload, process};
 
 use crate::package::EXAMPLE_MODULE;
 use crate::{lab, skip};
@@ -115,14 +115,16 @@ fn debians_configuration_with_few_modules_boots() -> Result<()> {
 
 /// `trim` changes the configuration that `package` takes by default.
 fn builds_and_boots(trim: Option<fn(&str) -> String>) -> Result<()> {
-    let (debians, _) = lab().target().debian_config();
-    if !geteuid().is_root() || lab().require(&[&debians]).is_err() {
-        return skip(&format!("it needs root, and Debian's {debians}"));
+    if !geteuid().is_root() {
+        return skip("it needs root");
     }
+    let whole = match package::Config::open(lab(), None) {
+        Err(Error::Host(reason)) => return skip(&reason),
+        other => other?,
+    };
     lab().require(&["e2fsprogs", "mmdebstrap"])?;
     let scratch = lab().cache().scratch()?;
     let folder = scratch.path();
-    let whole = package::Config::open(lab(), None)?;
     make_packages(folder, trim.map(|trim| trim(whole.text())))?;
     make_disk(folder)?;
 
