@@ -16,7 +16,10 @@ fn start_in(shell: &mut Shell, cgroup: &str, command: &str) -> Result<String> {
     let pid = shell.succeeds(&format!(
         "mkdir -p {folder}; sh -c '{script}' >/dev/null & echo $!"
     ))?;
-    shell.wait_until(&format!("! grep -qx sh /proc/{pid}/comm"))?;
+    // While BusyBox starts the shell, it has another name for a moment.
+    shell.wait_until(&format!(
+        "grep -qx {pid} {folder}/cgroup.procs && ! grep -qx sh /proc/{pid}/comm"
+    ))?;
     Ok(pid)
 }
 
