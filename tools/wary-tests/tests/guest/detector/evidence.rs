@@ -106,6 +106,7 @@ fn the_starts_of_a_large_program_raise_no_guard_and_do_not_add_up_to_a_verdict()
 #[test]
 #[ignore = "slow: runs Redis"]
 fn short_children_do_not_pile_their_starts_onto_their_parent() -> Result<()> {
+    lab().require(&["redis-tools"])?;
     let boot = Boot::new("wary", Machine::Model).cpu("icelake");
     let boot = boot.append("transparent_hugepage=always");
     let mut guest = Guest::start(boot.with("redis-cli").with("redis-check-rdb"))?;
