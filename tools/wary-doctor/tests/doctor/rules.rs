@@ -65,6 +65,10 @@ fn sapphire_rapids_needs_no_loop_unless_its_control_is_hidden() {
         assert_eq!(server.report().verdict, Verdict::NotWorthIt);
         assert_eq!(server.notes().contains("assumes"), server.cpuid.is_none());
     }
+    let in_hardware = "Mitigation: Enhanced / Automatic IBRS; BHI: BHI_DIS_S";
+    let on = Server::intel(0x8f, ENHANCED).says("spectre_v2", in_hardware);
+    assert_eq!(states(&on), [NotNeeded; 5]);
+    assert!(!on.notes().contains("BHI_DIS_S"), "{}", on.notes());
     assert_eq!(off().cpuid(|_| ()).sheds(), "bhb");
     let for_kvm = off().says("spectre_v2", "Vulnerable; BHI: Vulnerable, KVM: SW loop");
     assert_eq!(for_kvm.sheds(), "bhb");

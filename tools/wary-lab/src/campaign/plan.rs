@@ -96,3 +96,24 @@ pub(super) fn seed(campaign: u32, task: &impl Task) -> u64 {
     let hash = files::fingerprint([campaign.to_string(), test, arm, turn.to_string()]);
     u64::from_str_radix(&hash[..12], 16).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Selection;
+    use crate::experiments::bench::Place;
+
+    #[test]
+    fn a_tests_arms_run_together_and_take_turns_to_be_first() {
+        let mut tasks = Vec::new();
+        for (test, boot) in [("a", 1), ("a", 2), ("b", 1), ("b", 2)] {
+            tasks.extend(["x", "y", "z"].map(|arm| Place {
+                test: test.into(),
+                arm: arm.into(),
+                boot,
+            }));
+        }
+        let chosen = Selection::default().choose(&tasks).unwrap();
+        let order = Vec::from_iter(chosen.iter().map(|it| format!("{}{}", it.test, it.arm)));
+        assert_eq!(order.join(" "), "ax ay az bx by bz ay az ax by bz bx");
+    }
+}

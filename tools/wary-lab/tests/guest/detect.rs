@@ -80,3 +80,18 @@ fn a_users_suite_gets_its_files_and_setups_and_keeps_what_still_holds() -> Resul
     assert_eq!(project.results::<Results>("wary-detect")?.runs, []);
     Ok(())
 }
+
+#[test]
+fn a_lost_guest_fails_each_run_that_shared_it() -> Result<()> {
+    let project = Project::with(
+        "arm = 'wary'
+        setup = 'reboot -f'
+        loads = [{ name = 'count', command = 'seq 9999', runs = 3 }]",
+    )?;
+    let said = project.fails(r#""$0" detect suite --machine model"#)?;
+    says(&said, &["[1/1] 3 runs", "3 runs failed"]);
+    let runs = project.results::<Results>("wary-detect")?.runs;
+    assert_eq!(runs.len(), 3);
+    assert!(runs.iter().all(|run| run.attempt.finished().is_none()));
+    Ok(())
+}

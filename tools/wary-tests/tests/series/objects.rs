@@ -73,8 +73,8 @@ fn symbols(build: &Path, which: &str, objects: &[String]) -> Result<BTreeSet<Str
 }
 
 /// At each patch this compiles the files that it changes, the series' own, and the entry code,
-/// whose symbols come from headers. In place of a link, nothing may use a symbol that only a later
-/// patch defines.
+/// whose symbols come from headers. All of the series' objects at every patch would take hours. In
+/// place of a link, nothing may use a symbol that only a later patch defines.
 #[test]
 #[ignore = "slow: compiles at every patch"]
 fn each_patch_compiles_and_needs_no_later_one() -> Result<()> {
@@ -162,7 +162,8 @@ fn sparse_has_nothing_to_say_about_the_new_code() -> Result<()> {
     })?;
     workshop.compile("guest", &config(&workshop, &["guest", "wary"])?, &objects)?;
     let output = workshop.make("guest", &[&objects[..], &["C=2".into()]].concat())?;
-    if output.contains("sparse is not available or not up to date") {
+    if !wary_tests::on_linux_6_12() && output.contains("sparse is not available or not up to date")
+    {
         return wary_tests::skip("this version of Linux needs a newer sparse than the host's");
     }
     assert!(

@@ -35,6 +35,15 @@ fn changing(name: &str, value: &str) -> String {
 }
 
 #[test]
+fn the_default_rule_gives_a_verdict_only_for_misses_that_were_timed() {
+    let verdicts = |text: String| replay("--set rule=timers", text)["verdicts"].clone();
+    let untimed = trace(probe("probe"));
+    let timed = untimed.replace(r#""huge""#, r#""timed":17,"huge""#);
+    assert_eq!(verdicts(untimed), json!([]));
+    assert_eq!(verdicts(timed)[0]["time"], 60);
+}
+
+#[test]
 fn a_gzipped_trace_replays_as_the_plain_one_does() {
     let text = trace(probe("probe"));
     let plain = replay("", &text);

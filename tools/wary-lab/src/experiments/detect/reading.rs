@@ -107,7 +107,37 @@ fn probe(output: &str) -> Result<Probe> {
 
 #[cfg(test)]
 mod tests {
-    use super::probe;
+    use serde_json::json;
+    use wary_core::detector::rule::Settings;
+
+    use super::{Trace, check, probe};
+
+    #[test]
+    fn a_trace_that_proves_nothing_fails() {
+        let header = json!({
+            "format": 1, "source": "kernel", "cpu": "Test", "events": 4,
+            "settings": Settings::default(),
+        });
+        let start = r#"{"event":"forget","time":1,"pid":7,"tid":7}"#;
+        let window = r#"{"event":"window","time":2,"pid":7,"tid":7,"cycles":1048576,"events":[0,0,0,0,0,0],"huge":false,"score":0,"command":"a"}"#;
+        let verdict = r#"{"event":"verdict","time":3,"pid":7,"reason":"direct","command":"a"}"#;
+        let checked = |records: &[&str]| {
+            let text = format!("{header}\n{}\n", records.join("\n"));
+            check(&Trace::read(text.as_bytes()).unwrap())
+        };
+        checked(&[start, window]).unwrap();
+        let scored = window.replace(r#""score":0"#, r#""score":17"#);
+        for (records, cause) in [
+            (&[window][..], "did not fill one window"),
+            (&[start], "did not fill one window"),
+            (&[start, window, r#"{"event":"lost","count":5}"#], "lost 5"),
+            (&[start, &scored], "differs from the kernel's score at 2"),
+            (&[start, window, verdict], "but a replay gives []"),
+        ] {
+            let error = checked(records).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
 
     #[test]
     fn a_probe_that_proves_nothing_fails() {

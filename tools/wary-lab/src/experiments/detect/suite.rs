@@ -326,6 +326,7 @@ mod tests {
         let (full, tuning) = (Suite::find("full")?, Suite::find("tuning")?);
         let hidden = full.cases.iter().filter(|case| case.group == Group::Hidden);
         assert!(hidden.count() >= 100);
+        assert!(benign(&full).count() >= 77);
         let programs = benign(&full).flat_map(|case| case.programs.iter());
         let (names, packages): (BTreeSet<_>, BTreeSet<_>) = programs.unzip();
         assert!(packages.len() >= 40);

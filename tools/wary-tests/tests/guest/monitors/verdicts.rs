@@ -59,15 +59,15 @@ fn each_monitor_gives_verdicts_before_and_after_hotplug() -> Result<()> {
 fn four_counters_are_enough_on_skylake_and_ice_lake() -> Result<()> {
     let skylake = Boot::new("wary-idle", Machine::Model).cpus(2).threads(2);
     let ice_lake = Boot::new("wary-idle", Machine::Model).cpu("icelake");
-    for boot in [skylake, ice_lake] {
+    // Ice Lake's cache is not inclusive, so there the probe that walks has no miss to time.
+    for (boot, rule_for_walks) in [(skylake, "timers"), (ice_lake, "surplus")] {
         let probe = "echo $(cat events) $(watch flush-reload --cpu 0 --forever)";
         let scripts = [
             ("helpers", HELPERS.to_owned()),
             ("perf", format!("echo perf >monitor; {probe}")),
-            // Ice Lake's cache is not inclusive, so there this probe walks but has no miss to time.
             (
                 "walks",
-                "echo surplus >rule; watch xlate-time --cpu 0 --forever".into(),
+                format!("echo {rule_for_walks} >rule; watch xlate-time --cpu 0 --forever"),
             ),
             (
                 "ratios",

@@ -49,8 +49,13 @@ fn it_fails_on_a_dead_counter_and_names_it() -> Result<()> {
 #[test]
 #[ignore = "slow: runs a probe that is never caught"]
 fn it_finds_a_dead_counter_whether_or_not_the_monitor_did() -> Result<()> {
+    finds_a_dead_counter("wary", "direct")?;
+    finds_a_dead_counter("wary-perf", "perf")
+}
+
+fn finds_a_dead_counter(arm: &str, monitor: &str) -> Result<()> {
     let cpu = skylake_without(&["B0/10"])?;
-    let boot = Boot::new("wary-perf", Machine::Model).cpu(cpu.path().to_string_lossy());
+    let boot = Boot::new(arm, Machine::Model).cpu(cpu.path().to_string_lossy());
     let mut guest = Guest::start(boot)?;
     let blind = Report::of(
         &mut guest.shell,
@@ -62,7 +67,7 @@ fn it_finds_a_dead_counter_whether_or_not_the_monitor_did() -> Result<()> {
 
     // As if the event had died after the monitor started.
     let report = guest.without("wary_try_events", RETURN_ZERO, |shell| {
-        shell.succeeds("echo perf >/sys/kernel/wary/monitor")?;
+        shell.succeeds(&format!("echo {monitor} >/sys/kernel/wary/monitor"))?;
         Report::of(shell, AS_ROOT, &["counters", "probes"], &[])
     })?;
     report.says("counters", "do not count LLC misses, as")?;

@@ -84,15 +84,18 @@ fn both_modes_pass_under_both_monitors_on_both_cpus() -> Result<()> {
 }
 
 #[test]
-#[ignore = "slow: runs every load under three settings"]
-fn it_passes_with_the_other_rule_with_growing_windows_and_after_calibration() -> Result<()> {
+#[ignore = "slow: runs every load under five settings"]
+fn it_passes_with_each_rule_with_growing_windows_and_after_calibration() -> Result<()> {
     let mut shell = Shell::start(Boot::new("wary", Machine::Model))?;
     shell.succeeds("cd /sys/kernel/wary; echo ratios >rule")?;
     Report::of(&mut shell, AS_ROOT, &[], &[])?.says("counters", "all 6 events")?;
-    shell.succeeds("echo surplus >rule; echo 16777216 >window_max")?;
-    Report::of(&mut shell, AS_ROOT, &[], &[])?;
-    shell.succeeds("wary calibrate")?;
-    Report::of(&mut shell, AS_ROOT, &[], &[])?;
+    for change in ["echo 16777216 >window_max", "wary calibrate"] {
+        shell.succeeds(change)?;
+        for rule in ["surplus", "timers"] {
+            shell.succeeds(&format!("echo {rule} >rule"))?;
+            Report::of(&mut shell, AS_ROOT, &[], &[])?;
+        }
+    }
     shell.finish()
 }
 

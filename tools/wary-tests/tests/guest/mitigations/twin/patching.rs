@@ -47,7 +47,7 @@ fn a_little_patching_leaves_only_plain_branches_different() -> Result<()> {
 #[ignore = "slow: builds the debug kernel"]
 fn so_does_a_storm_of_patches_and_rises_on_parallel_cpus() -> Result<()> {
     let script = format!(
-        "{MOUNT_CGROUPS}; {{ storm 30 >/tmp/storm 2>&1 || true; touch /tmp/done; }} &
+        "{MOUNT_CGROUPS}; {{ storm 300 >/tmp/storm 2>&1 || true; touch /tmp/done; }} &
         echo 'vfs_*' >set_ftrace_filter
         until [ -e /tmp/done ]; do
             echo function >current_tracer; patch $((turn += 1, turn % 7)); echo nop >current_tracer
