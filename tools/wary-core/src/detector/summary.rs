@@ -41,8 +41,8 @@ pub struct Summary {
     pub cpu: String,
     /// At the start.
     pub settings: Settings,
-    /// By name. A suspect's windows are not scored.
-    pub programs: BTreeMap<Box<str>, Program>,
+    /// By name. A suspect's windows are not scored. Boxed, since half of a map's slots can be empty.
+    pub programs: BTreeMap<Box<str>, Box<Program>>,
     pub verdicts: Vec<Verdict>,
     /// Those that the kernel gave while it recorded, under its own settings.
     pub recorded_verdicts: Vec<Verdict>,
