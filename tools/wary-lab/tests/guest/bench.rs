@@ -20,6 +20,7 @@ const TWO_ARMS: &str = "arms = ['patched-off', 'patched-stock']";
 const READS: &str = "[[tests]]\nname = 'reads'\nsize = 3000\ncommand = 'dd if=/dev/zero of=/dev/null bs=1 count=$SIZE'";
 
 #[test]
+#[ignore = "slow: runs one campaign three ways"]
 fn shards_and_a_killed_run_both_add_up_to_the_whole() -> Result<()> {
     lab().require(&["parallel"])?;
     let folder = Project::with(&format!("{TWO_ARMS}\nboots = 2\n{READS}"))?;

@@ -99,6 +99,7 @@ fn each_lookup_finds_the_recorded_threads() -> Result<()> {
 /// lower quartile of 18 pipes. With `--nocapture` this prints the figures of
 /// docs/results/sampling.md.
 #[test]
+#[ignore = "slow: times three hooks on the model"]
 fn the_built_in_hook_costs_about_what_a_tracepoint_does_and_a_kprobe_much_more() -> Result<()> {
     let pipes = "for _ in 1 2 3; do sleep 0.1; count pipe; done | tr -d '\\n'; echo";
     let module = |hook| format!("insmod /hooks.ko hook={hook}; {pipes}; rmmod wary_bench");

@@ -74,6 +74,7 @@ fn they_compile_with_debians_configuration_and_without_each_option() -> Result<(
 }
 
 #[test]
+#[ignore = "slow: builds for arm64"]
 fn qemus_files_compile() -> Result<()> {
     let lab = arm::lab();
     let touched = Series::carried(lab.cache(), lab.target(), Project::Qemu)?.touched()?;

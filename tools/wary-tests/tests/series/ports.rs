@@ -27,6 +27,7 @@ fn no_change_is_waiting_to_be_ported() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: compiles the series' objects"]
 fn each_applies_to_its_release_and_its_own_files_compile() -> Result<()> {
     for target in targets() {
         let lab = Lab::open()?.with_target(target);

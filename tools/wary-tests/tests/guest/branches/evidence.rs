@@ -135,6 +135,7 @@ fn a_tasks_own_event_keeps_its_count_beside_the_monitors() -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: starts many programs on the model"]
 fn starting_programs_trips_but_gives_no_verdict() -> Result<()> {
     let mut shell = Shell::start(boot("wary-perf", "cannonlake")?.append("wary.branch=verdict"))?;
     let starts =

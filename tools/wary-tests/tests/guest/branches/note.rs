@@ -15,6 +15,7 @@ fn trips(shell: &mut Shell, events: &str, program: &str) -> Result<Vec<f64>> {
 }
 
 #[test]
+#[ignore = "slow: runs perf on the model"]
 fn every_example_works() -> Result<()> {
     let boot = boot("stock", "cannonlake")?.with("perf");
     let mut shell = Shell::start(boot.file("/bin/rets-128", assembly::known_calls(128)?))?;

@@ -65,11 +65,13 @@ fn two_busy_cpus_do_twice_the_work_in_the_same_time_on_one_steady_clock() {
 }
 
 #[test]
+#[ignore = "slow: fills the modelled cache many times"]
 fn a_pair_that_overfills_the_cache_is_slow() {
     assert!(slowdown("cache", 2) > 1.5);
 }
 
 #[test]
+#[ignore = "slow: streams on four modelled CPUs"]
 fn four_streams_run_out_of_bandwidth() {
     assert!(slowdown("stream", 4) > 1.3);
 }

@@ -76,11 +76,13 @@ fn check(cpu: &str, format: &str) -> Result<()> {
 }
 
 #[test]
+#[ignore = "slow: runs perf on the model"]
 fn skylakes_records_name_the_store_and_miss_at_least_every_other_one() -> Result<()> {
     check("skylake", "PEBS fmt3+")
 }
 
 #[test]
+#[ignore = "slow: runs perf on the model"]
 fn so_do_ice_lakes_adaptive_records() -> Result<()> {
     check("icelake", "PEBS fmt4+-baseline")
 }

@@ -109,6 +109,7 @@ fn perf_record_takes_a_sample_in_each_period() {
 }
 
 #[test]
+#[ignore = "slow: runs perf on the model"]
 fn the_same_seed_gives_the_same_counts_on_two_cpus_and_another_does_not() -> Result<()> {
     let work = "seq 300 | sort -r | md5sum >/dev/null; wary-counts total";
     let run = |seed| Survey::take(boot().cpus(2).seed(seed), &[("total", work)]);

@@ -33,6 +33,7 @@ fn share(report: &Value, name: &str) -> f64 {
 }
 
 #[test]
+#[ignore = "slow: runs perf on the model"]
 fn level_1_is_within_two_points_of_perfs() -> Result<()> {
     for cpu in ["skylake", "icelake"] {
         let mut shell = shell(stock().cpu(cpu).with("perf"))?;

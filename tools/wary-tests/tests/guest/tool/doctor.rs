@@ -138,6 +138,7 @@ fn is_near(value: &Value, expected: f64, most: f64) {
 /// The model's clock is exact, so its costs are the right answers, with one cycle for each
 /// instruction. A spinning process shares the one CPU all the while.
 #[test]
+#[ignore = "slow: times every mitigation on the model"]
 fn measuring_finds_the_models_costs_and_counts_on_a_busy_cpu() -> Result<()> {
     let mut shell = Shell::start(Boot::new("stock", Machine::Model))?;
     let reads = "dd if=/dev/zero of=/dev/null bs=1";
