@@ -175,3 +175,13 @@ fn mistakes_are_refused_before_anything_is_built() {
     }
     assert!(sandbox.snapshot("wary-bench").is_empty());
 }
+
+#[test]
+fn a_doubt_does_not_break_the_sentence_about_an_arm() {
+    let mut results = results(&["off", "stock"]);
+    let cells = results["cells"].as_array_mut().unwrap();
+    cells.retain(|cell| cell["boot"] == 2);
+    let text = succeeds(&mut holding(&[("out", &results)]).lab("report out"));
+    let sentence = "stock costs +40.0% (inconclusive) against off over 1 test.";
+    assert!(text.contains(sentence), "{text}");
+}

@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::table::{Table, Text};
 use super::{html, words};
 use crate::report::plot::bars::{self, Bar, Bars};
+use crate::statistics::estimates::Estimate;
 use crate::statistics::{Cell, Overhead, Row, Side, Status};
 use wary_rig::Machine;
 
@@ -23,21 +24,26 @@ pub fn absence(cell: &Cell) -> &'static str {
     }
 }
 
-/// The figure, and whatever should make a reader doubt it.
+/// Whatever should make a reader doubt a cell's figure.
+fn doubts(cell: &Cell, estimate: Estimate) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if estimate.interval.is_none() && cell.n > 1 {
+        doubts.push("no spread".into());
+    } else if !estimate.is_conclusive() {
+        doubts.push("inconclusive".into());
+    }
+    if cell.failed > 0 {
+        doubts.push(format!("{} failed", cell.failed));
+    }
+    doubts
+}
+
 fn figure(cell: &Cell) -> String {
     let Some(estimate) = cell.estimate else {
         return absence(cell).into();
     };
-    let mut text = words::percent(estimate);
-    if estimate.interval.is_none() && cell.n > 1 {
-        text += ", no spread";
-    } else if !estimate.is_conclusive() {
-        text += ", inconclusive";
-    }
-    if cell.failed > 0 {
-        text += &format!(", {} failed", cell.failed);
-    }
-    text
+    let parts = [vec![words::percent(estimate)], doubts(cell, estimate)];
+    parts.concat().join(", ")
 }
 
 fn in_full(cell: &Cell) -> Text {
@@ -74,10 +80,12 @@ pub fn costs(overhead: &Overhead) -> impl Iterator<Item = String> {
                 false => format!("{arm} has not run."),
             };
         };
-        let cost = format!(
-            "{arm} costs {} against {baseline} over {tests}",
-            figure(mean)
-        );
+        let mut percent = words::percent(estimate);
+        let doubts = doubts(mean, estimate);
+        if !doubts.is_empty() {
+            percent += &format!(" ({})", doubts.join(", "));
+        }
+        let cost = format!("{arm} costs {percent} against {baseline} over {tests}");
         match stock.and_then(|stock| stock.share_above(estimate)) {
             Some(share) if arm != STOCK && share > 0.0 => {
                 format!("{cost}, which removes {share:.0}% of {STOCK}'s cost.")
