@@ -26,7 +26,7 @@ fn a_name_has_a_limit() {
 #[ignore = "slow: replays a million windows, twice"]
 fn a_million_names_fit_in_200_megabytes() {
     let text = trace((0..1_000_000).map(|number| window(number, 7, 0, &format!("name-{number}"))));
-    for (options, pattern) in [("", "name-"), ("--json", "windows")] {
+    for (options, pattern) in [("", "name-"), ("--json", r#"'"windows"'"#)] {
         let line = format!(
             "ulimit -v 200000; wary replay input {options} | tr , '\\n' | grep -c {pattern}"
         );
