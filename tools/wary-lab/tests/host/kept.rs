@@ -59,7 +59,7 @@ fn each_kept_plot_is_what_the_raw_results_give() -> Result<()> {
         "report branches/cannonlake",
         "report branches/icelake",
         "report branches/zen3",
-        "compare full --baseline off --arm stock --arm wary --plot full/stock-and-wary.svg",
+        "compare targets/skylake --baseline off --arm stock --arm wary-perf --plot targets/stock-and-wary.svg",
     ] {
         succeeds(&mut sandbox.lab(command));
     }
