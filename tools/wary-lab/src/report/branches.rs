@@ -191,7 +191,7 @@ fn plot(results: &Results, machine: &str) -> Option<Result<String>> {
         dot: 3,
     };
     let note = format!(
-        "{} new chains at each point. Padding is the idle instructions in a stub.",
+        "{} new chains at each point. Padding is the idle instructions in a stub. Lines that agree hide each other.",
         results.suite.trials
     );
     Some(chart.draw(machine, &[note]))
