@@ -4,6 +4,7 @@ use anyhow::Result;
 use wary_lab::campaign::Results as _;
 use wary_lab::experiments::checkpoints::{Model, Results};
 use wary_lab::statistics::checkpoints::{Cell, efficiency, simulations};
+use wary_rig::payload;
 
 use crate::WithLab;
 use crate::sandbox::{Sandbox, succeeds};
@@ -31,6 +32,7 @@ fn every_method_is_timed_and_a_second_run_resumes() -> Result<()> {
 
     let results = &Results::read(&sandbox.path("out"))?;
     assert_eq!(results.system.as_ref().unwrap().cmdline, "");
+    assert_eq!(results.image_sha256, None);
     let cell = Cell {
         results,
         kb: 16,
@@ -49,5 +51,18 @@ fn every_method_is_timed_and_a_second_run_resumes() -> Result<()> {
     );
     assert!(runs.iter().all(|run| efficiency(run) <= Some(100.0)));
     assert_eq!(succeeds(&mut command), table);
+    Ok(())
+}
+
+#[test]
+fn shards_of_different_kernels_are_not_joined() -> Result<()> {
+    let mut kept = Results::read(&payload::checkout()?.join("bench/results/pebs"))?;
+    assert!(kept.image_sha256.is_some() && kept.built_from.is_some());
+    let mut other = kept.clone();
+    kept.join_head(&other)?;
+
+    other.image_sha256 = Some("0".repeat(64));
+    let error = kept.join_head(&other).unwrap_err();
+    assert_eq!(error.to_string(), "they ran different kernels");
     Ok(())
 }

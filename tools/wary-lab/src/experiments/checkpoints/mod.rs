@@ -94,13 +94,18 @@ impl campaign::Experiment for Checkpoints<'_> {
 
     fn prepare(&self, _: &[Case]) -> Result<Results> {
         let programs = Programs::from(PROGRAMS.map(|name| (name.into(), String::new())));
+        let Request { lab, setup, .. } = self.request;
+        let image = (setup.machine != Machine::Host).then(|| lab.image(&self.request.boot(ARM)));
+        let image = image.transpose()?;
         Ok(Results {
             format: FORMAT,
             suite_name: self.suite_name.clone(),
             suite: self.suite.clone(),
             lab_version: env!("CARGO_PKG_VERSION").into(),
-            setup: self.request.setup.clone(),
-            programs_sha256: programs::hashes(&self.request.lab, &programs)?,
+            setup: setup.clone(),
+            image_sha256: image.as_ref().map(|image| image.sha256.clone()),
+            built_from: image.and_then(|image| image.built_from),
+            programs_sha256: programs::hashes(lab, &programs)?,
             system: None,
             runs: Vec::new(),
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use wary_rig::Machine;
+use wary_rig::{Identity, Machine};
 
 use super::suite::{Case, Suite};
 use crate::campaign::{self, Entry, one_a_line};
@@ -19,6 +19,10 @@ pub struct Results {
     pub lab_version: String,
     #[serde(flatten)]
     pub setup: Setup,
+    /// Absent on a host.
+    pub image_sha256: Option<String>,
+    /// Absent too if the user supplied the image.
+    pub built_from: Option<Identity>,
     pub programs_sha256: BTreeMap<String, String>,
     pub system: Option<System>,
     #[serde(serialize_with = "one_a_line")]
@@ -118,6 +122,10 @@ impl campaign::Results for Results {
 
     fn join_head(&mut self, other: &Self) -> Result<()> {
         ensure!(self.suite == other.suite, "they differ in their suite");
+        ensure!(
+            self.image_sha256 == other.image_sha256,
+            "they ran different kernels"
+        );
         ensure!(
             self.programs_sha256 == other.programs_sha256,
             "they ran different programs"

@@ -88,6 +88,7 @@ pub fn render(results: &Results) -> Result<Vec<(String, Vec<u8>)>> {
         @for plot in plots.iter().flatten() { (html::plot(plot)) }
         @for (title, table) in tables(results) { h2 { (title) } (table) }
         (html::origin(Results::FILE, &html::command("checkpoints", &results.suite_name, &results.setup), &results.lab_version))
+        @if let Some(sha256) = &results.image_sha256 { (html::image(sha256, results.built_from.as_ref())) }
         (html::system("The machine", results.system.as_ref()))
     };
     let mut files = vec![(
