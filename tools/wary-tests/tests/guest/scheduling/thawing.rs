@@ -4,7 +4,7 @@ use anyhow::Result;
 use wary_rig::{Boot, Machine};
 use wary_tests::shell::Shell;
 
-use super::{populate, shell};
+use super::{CHASE, populate, shell};
 
 const FROZEN: &str = "cat $G/a/cgroup.freeze $G/b/cgroup.freeze | grep -c 1 || true";
 
@@ -52,6 +52,21 @@ fn a_killed_or_stopped_tool_leaves_no_group_frozen() -> Result<()> {
         "kill -STOP $!; kill -KILL {guard} $!; wait $!; sleep 0.03"
     ))?;
     shell.prints(FROZEN, "1")?;
+    shell.finish()
+}
+
+#[test]
+fn commands_run_on_after_the_tool_has_failed_but_only_for_the_duration() -> Result<()> {
+    let mut shell = shell(Boot::new("stock", Machine::Model))?;
+    let load = format!("{CHASE} 9999999999 & sleep 0.7; touch early; sleep 1; touch late; kill $!");
+    let groups = format!("--group 'a={load}' --group 'b={load}'");
+    shell.succeeds(&format!(
+        "wary cosched --score misses --slot 20ms --duration 1s {groups} >news 2>&1 &"
+    ))?;
+    shell.wait_until("sleep 0.2; grep -qs 'running \\[' news")?;
+    shell.succeeds("killall -KILL thaw; sleep 0.1; grep 'run freely' news && [ ! -e early ]")?;
+    shell.fails("wait $!", 1, "")?;
+    shell.succeeds("[ -e early ] && [ ! -e late ] && ! pidof wary-load")?;
     shell.finish()
 }
 

@@ -137,8 +137,8 @@ impl Groups {
         })
     }
 
-    /// Thaws all, and returns the commands' statuses. Unless it is told to end them, it waits for a signal first.
-    pub fn finish(mut self, stop: &Stop, ends_them: bool) -> Result<Vec<Option<u8>>> {
+    /// Thaws all, and returns the commands' statuses. It ends them after `time_left`, or at a signal.
+    pub fn finish(mut self, stop: &Stop, time_left: Duration) -> Result<Vec<Option<u8>>> {
         self.freezers
             .iter()
             .try_for_each(|it| it.set_frozen(false))?;
@@ -150,7 +150,8 @@ impl Groups {
         } = &mut self.commands;
         let ours = &self.freezers[..children.len()];
         let any_run = || ours.iter().any(Freezer::is_populated);
-        while !ends_them && any_run() && stop.pause(100)? {}
+        let thawed = Instant::now();
+        while thawed.elapsed() < time_left && any_run() && stop.pause(100)? {}
         if let Some(home) = home.as_ref().filter(|_| any_run()) {
             for pid in Cgroup::existing(system, home)?
                 .processes()?

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use wary_core::kernel::System;
@@ -138,6 +138,7 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
     } = &mut groups;
     commands.start(freezers, args.json)?;
     allow_most_files()?;
+    let started = Instant::now();
     let last = args.duration.map_or(f64::INFINITY, |it| it.as_secs_f64());
     let host = Host::new(
         freezers,
@@ -151,15 +152,22 @@ pub fn run(system: &System, args: &Args, out: &mut impl Write) -> Result<ExitCod
         host.map(|mut host| control::schedule(&mut host, &names, args.settings(), tell));
     let (mut record, result) = match scheduled {
         Ok(scheduled) => scheduled,
-        Err(error) => return groups.finish(&stop, true).and(Err(error.into())),
+        Err(error) => return groups.finish(&stop, Duration::ZERO).and(Err(error.into())),
     };
     record.joules = energy.and_then(|mut it| it.read().ok());
-    // After a failure of the tool's own, the commands run to their end under the plain scheduler.
-    let result = result.inspect_err(|error| note(format!("{error}, so the groups now run freely")));
+    // After a failure of the tool's own, the commands have the rest of their time under the plain scheduler.
+    let time_left = match &result {
+        Ok(()) => Duration::ZERO,
+        Err(error) => {
+            note(format!("{error}, so the groups now run freely"));
+            let allowed = args.duration.unwrap_or(Duration::MAX);
+            allowed.saturating_sub(started.elapsed())
+        }
+    };
     for (group, status) in record
         .groups
         .iter_mut()
-        .zip(groups.finish(&stop, result.is_ok())?)
+        .zip(groups.finish(&stop, time_left)?)
     {
         group.status = status;
     }
