@@ -9,6 +9,13 @@ use crate::project::{Project, says};
 const READS: &str =
     "boots = 2\n[[tests]]\nname = 'null'\nstressor = 'null'\nsize = 300\ntrusted = true";
 
+/// Where `null`'s mappings happen to fall changes its work by a tenth, which two boots cannot even out.
+const FIXED_LAYOUT: &str = "format = 1
+    [arms]
+    bare = { kernel = 'unpatched', cmdline = 'norandmaps mitigations=off' }
+    mitigated = { kernel = 'unpatched', cmdline = 'norandmaps' }
+    strict = { kernel = 'guest', cmdline = 'norandmaps wary=strict wary.monitor=off' }";
+
 #[test]
 fn what_arm_lacks_is_refused_before_anything_is_built() -> Result<()> {
     let folder = Project::with(&format!("arms = ['stock', 'wary']\n{READS}"))?;
@@ -79,11 +86,12 @@ fn vm_takes_debians_programs_on_both_machines() -> Result<()> {
 #[test]
 #[ignore = "slow: builds for arm64"]
 fn bench_finds_the_loop_on_stock_and_not_for_the_trusted() -> Result<()> {
-    let folder = Project::with(&format!("arms = ['off', 'stock', 'wary-strict']\n{READS}"))?;
-    folder.succeeds(r#""$0" bench suite --cpu neoverse"#)?;
+    let folder = Project::with(&format!("arms = ['bare', 'mitigated', 'strict']\n{READS}"))?;
+    folder.write("arms.toml", FIXED_LAYOUT)?;
+    folder.succeeds(r#""$0" bench suite --arms arms.toml --cpu neoverse"#)?;
     let results = folder.results::<Results>("wary-bench")?;
     let overhead = report::bench::overhead(&results);
-    let [stock, wary] = ["stock", "wary-strict"].map(|arm| overhead.mean_of(arm).unwrap().percent);
+    let [stock, wary] = ["mitigated", "strict"].map(|arm| overhead.mean_of(arm).unwrap().percent);
     assert!(stock > 20.0 && wary.abs() < 3.0, "{stock} {wary}");
     assert!(results.packages.contains_key("stress-ng"));
     says(&report::bench::machine(&results), &["Modelled", "0xd4f"]);
