@@ -19,6 +19,13 @@ fn start(shell: &mut Shell, pause: &str) -> Result<()> {
     shell.wait_until("sleep 0.2; grep -qs 'running \\[' news")
 }
 
+/// A stop may find no group frozen: all run between two slots, and when the tool plans again.
+fn stop_with_one_frozen(shell: &mut Shell) -> Result<()> {
+    shell.wait_until(&format!(
+        "kill -STOP $!; [ $({FROZEN}) = 1 ] || {{ kill -CONT $!; false; }}"
+    ))
+}
+
 #[test]
 fn a_killed_or_stopped_tool_leaves_no_group_frozen() -> Result<()> {
     let mut shell = shell(Boot::new("stock", Machine::Model))?;
@@ -32,7 +39,7 @@ fn a_killed_or_stopped_tool_leaves_no_group_frozen() -> Result<()> {
         "kill $!",
     ] {
         start(&mut shell, "1h")?;
-        shell.prints(&format!("kill -STOP $!; {FROZEN}"), "1")?;
+        stop_with_one_frozen(&mut shell)?;
         shell.run(&format!("{killing}; kill -CONT $!; wait $!; sleep 0.03"))?;
         shell.prints(FROZEN, "0")?;
         shell.succeeds("! pidof thaw")?;
@@ -40,17 +47,17 @@ fn a_killed_or_stopped_tool_leaves_no_group_frozen() -> Result<()> {
 
     start(&mut shell, "100ms")?;
     shell.prints(&format!("kill -STOP $!; sleep 0.1; {FROZEN}"), "0")?;
-    shell.prints(&format!("kill -CONT $!; sleep 0.06; {FROZEN}"), "1")?;
+    shell.succeeds("kill -CONT $!")?;
+    shell.wait_until(&format!("[ $({FROZEN}) = 1 ]"))?;
     // With its guard gone, the tool must give up.
     shell.fails("killall -KILL thaw; wait $!", 1, "")?;
     shell.prints(FROZEN, "0")?;
 
     // The control: it is the guard, or else its parent, that thaws.
     start(&mut shell, "1h")?;
+    stop_with_one_frozen(&mut shell)?;
     let guard = "$(cut -d' ' -f4,1 /proc/$(pidof thaw)/stat | awk '{ print $2, $1 }')";
-    shell.run(&format!(
-        "kill -STOP $!; kill -KILL {guard} $!; wait $!; sleep 0.03"
-    ))?;
+    shell.run(&format!("kill -KILL {guard} $!; wait $!; sleep 0.03"))?;
     shell.prints(FROZEN, "1")?;
     shell.finish()
 }
@@ -77,7 +84,8 @@ fn anothers_freezing_stands_and_a_group_that_dies_frozen_is_thawed() -> Result<(
     populate(&mut shell, "a")?;
     populate(&mut shell, "b")?;
     start(&mut shell, "1h")?;
-    shell.succeeds("kill -STOP $!; frozen=$(dirname $(grep -l 1 $G/*/cgroup.freeze)); other=$(dirname $(grep -l 0 $G/[ab]/cgroup.freeze))")?;
+    stop_with_one_frozen(&mut shell)?;
+    shell.succeeds("frozen=$(dirname $(grep -l 1 $G/*/cgroup.freeze)); other=$(dirname $(grep -l 0 $G/[ab]/cgroup.freeze))")?;
     shell.succeeds("echo 1 >$frozen/cgroup.kill; echo 1 >$other/cgroup.freeze; sleep 0.05; kill -CONT $!; sleep 0.1")?;
     let both = "cat $frozen/cgroup.freeze $other/cgroup.freeze";
     shell.prints(both, "0\n1")?;
