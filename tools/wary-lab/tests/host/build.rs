@@ -83,6 +83,14 @@ fn a_download_with_the_wrong_checksum_is_dropped() {
 }
 
 #[test]
+fn a_release_that_the_series_does_not_fit_is_named() {
+    let sandbox = Sandbox::new();
+    let (url, sha256) = serve_once(&sandbox);
+    let mut build = download(&sandbox, "build", &url, &sha256);
+    fails(&mut build, "on Linux 6.12.7: patch 0001-");
+}
+
+#[test]
 fn qemus_source_is_downloaded_in_the_same_way() {
     let sandbox = Sandbox::new();
     sandbox.write("linux/VERSION", "7.2.9\n");

@@ -135,7 +135,10 @@ impl<'a> Store<'a> {
     pub fn patched(&self, tree: &str, series: &Series) -> Result<String> {
         self.remember(&format!("{tree} with {}", series.fingerprint()?), || {
             let _spinner = progress::spinner(format!("Applying the {} series", self.project));
+            // Debian's release moves on by itself, so the user may not know which it is.
+            let release = format!("on {} {}", self.project, self.version(tree)?);
             self.derive(tree, |git| series.apply(git, 0))
+                .map_err(|error| error.context(release))
         })
     }
 

@@ -26,9 +26,8 @@ fn no_change_is_waiting_to_be_ported() -> Result<()> {
     Ok(())
 }
 
-#[test]
-#[ignore = "slow: compiles the series' objects"]
-fn each_applies_to_its_release_and_its_own_files_compile() -> Result<()> {
+/// Tests each port once it has been applied to the release that Debian offers today.
+fn with_each_applied(test: impl Fn(Lab) -> Result<()>) -> Result<()> {
     for target in targets() {
         let lab = Lab::open()?.with_target(target);
         match patches::check_release(&lab, Project::Linux, &crate::series(&lab)?) {
@@ -37,6 +36,20 @@ fn each_applies_to_its_release_and_its_own_files_compile() -> Result<()> {
             }
             release => assert_eq!(Linux::of_release(&release?), Some(target.linux)),
         }
+        test(lab)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn each_applies_to_its_release() -> Result<()> {
+    with_each_applied(|_| Ok(()))
+}
+
+#[test]
+#[ignore = "slow: compiles the series' objects"]
+fn the_own_files_of_each_compile() -> Result<()> {
+    with_each_applied(|lab| {
         let workshop = Workshop::of(lab)?;
         workshop.check_out_all()?;
         let config = objects::config(&workshop, &["guest", "wary"])?;
@@ -44,6 +57,6 @@ fn each_applies_to_its_release_and_its_own_files_compile() -> Result<()> {
         let config = workshop.compile("guest", &config, &own)?;
         assert!(config.contains("\nCONFIG_WARY_TWIN=y\n"));
         assert!(workshop.selftests()?.join("twin_test").exists());
-    }
-    Ok(())
+        Ok(())
+    })
 }
