@@ -84,12 +84,10 @@ pub trait Machine {
     /// The groups that have not ended.
     fn alive(&self) -> Set;
 
-    /// Lets only these groups run, for so many seconds or until any group ends. Whatever happens,
-    /// no group is still frozen at the time `thaw_by`. `None` if it is time to stop.
-    fn run(
-        &mut self,
-        groups: Set,
-        seconds: f64,
-        thaw_by: f64,
-    ) -> Result<Option<Window>, Self::Error>;
+    /// Lets only these groups run, for so many seconds, or until any group ends or it is time to
+    /// stop. Whatever happens, no group is still frozen at the time `thaw_by`.
+    fn run(&mut self, groups: Set, seconds: f64, thaw_by: f64) -> Result<Window, Self::Error>;
+
+    /// Whether the last run found that it is time to stop.
+    fn must_stop(&self) -> bool;
 }

@@ -103,11 +103,12 @@ impl<'a, M: Machine> Pacer<'a, M> {
             running,
         });
 
-        let window = window.map_err(Break::Failed)?.ok_or(Break::Stopped)?;
+        let window = window.map_err(Break::Failed)?;
         for (total, work) in self.cpu_seconds.iter_mut().zip(&window.work) {
             *total += work.cpu_seconds;
         }
         match alive - self.machine.alive() {
+            _ if self.machine.must_stop() => Err(Break::Stopped),
             ended if ended.is_empty() => Ok(window),
             ended => Err(Break::GroupsEnded(ended)),
         }

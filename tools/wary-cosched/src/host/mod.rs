@@ -47,6 +47,7 @@ pub struct Host<'a> {
     energy: Option<&'a mut Energy>,
     /// It is time to stop once this can be read, or after so many seconds.
     stop: (BorrowedFd<'a>, f64),
+    must_stop: bool,
     cpus: usize,
     alive: Set,
     start: Instant,
@@ -79,6 +80,7 @@ impl<'a> Host<'a> {
             guard,
             energy,
             stop,
+            must_stop: false,
             cpus: cpus.count(),
             alive: (0..freezers.len()).collect(),
             start,
@@ -142,7 +144,7 @@ impl Machine for Host<'_> {
         self.alive
     }
 
-    fn run(&mut self, running: Set, seconds: f64, thaw_by: f64) -> Result<Option<Window>, Error> {
+    fn run(&mut self, running: Set, seconds: f64, thaw_by: f64) -> Result<Window, Error> {
         let start = self.now();
         let freezer = |group: usize| self.groups[group].0;
         // Thawing first leaves no CPU idle, and no group frozen that the guard does not know of.
@@ -157,9 +159,7 @@ impl Machine for Host<'_> {
         frozen
             .iter()
             .try_for_each(|it| freezer(it).set_frozen(true))?;
-        if !self.wait(start + seconds)? {
-            return Ok(None);
-        }
+        self.must_stop = !self.wait(start + seconds)?;
         let now = self.now();
         let mut work = vec![Work::default(); self.groups.len()];
         for group in running.iter() {
@@ -172,10 +172,14 @@ impl Machine for Host<'_> {
             .transpose()?
             .map(|it| it.total());
         let (then, joules_then) = std::mem::replace(&mut self.last, (now, joules.unwrap_or(0.0)));
-        Ok(Some(Window {
+        Ok(Window {
             seconds: now - then,
             joules: joules.map(|it| it - joules_then),
             work,
-        }))
+        })
+    }
+
+    fn must_stop(&self) -> bool {
+        self.must_stop
     }
 }

@@ -162,3 +162,15 @@ fn it_searches_once_the_groups_come_to_fill_the_machine() {
         "{search:?}"
     );
 }
+
+#[test]
+fn the_turn_that_a_stop_cuts_short_counts_towards_cpu_time() {
+    for stops_at in [0.01, 0.77, 3.33, 9.99] {
+        let mut machine = Simulated::new(&[job(4.0, 6.0, 1e3); 2]);
+        machine.stops_at = stops_at;
+        let record = machine.schedule(SETTINGS);
+        let used: f64 = record.groups.iter().map(|it| it.cpu_seconds).sum();
+        let all = stops_at * record.cpus as f64;
+        assert!((used - all).abs() < 1e-6, "{used} of {all}");
+    }
+}

@@ -93,14 +93,11 @@ impl Machine for Simulated {
             .collect()
     }
 
-    fn run(&mut self, groups: Set, most: f64, thaw_by: f64) -> Result<Option<Window>, Infallible> {
+    fn run(&mut self, groups: Set, most: f64, thaw_by: f64) -> Result<Window, Infallible> {
         assert!(
             self.now + most <= thaw_by,
             "the guard would have to step in"
         );
-        if self.now >= self.stops_at {
-            return Ok(None);
-        }
         let now = self.now;
         let data = |job: &Job| {
             if now < job.grows_at {
@@ -120,7 +117,7 @@ impl Machine for Simulated {
         let missing = |job: &Job| if data(job) > 0.0 { missing } else { 0.0 };
         let speed = |job: &Job| 1.0 / (1.0 + 4.0 * missing(job));
         let ends = running().map(|(_, it)| it.left / (it.threads * share * speed(&it)));
-        let seconds = ends.fold(most, f64::min);
+        let seconds = ends.fold(most.min(self.stops_at - now), f64::min);
         let mut work = vec![Work::default(); self.jobs.len()];
         for (number, job) in Vec::from_iter(running()) {
             let cpu_seconds = job.threads * share * seconds;
@@ -134,10 +131,14 @@ impl Machine for Simulated {
             };
         }
         self.now += seconds;
-        Ok(Some(Window {
+        Ok(Window {
             seconds,
             joules: self.watts.map(|it| it * seconds),
             work,
-        }))
+        })
+    }
+
+    fn must_stop(&self) -> bool {
+        self.now >= self.stops_at - 1e-9
     }
 }

@@ -74,6 +74,8 @@ fn it_works_beside_the_monitor_and_without_rapl_and_leaves_cgroups_as_they_were(
             "{group}"
         );
     }
+    let used = |group: usize| record["groups"][group]["cpu_seconds"].as_f64().unwrap();
+    assert!(used(0) + used(1) > 0.47, "a turn is missing: {record}");
     shell.prints("cat $G/a/cgroup.events", "populated 1\nfrozen 0")?;
 
     for (groups, cause) in [
