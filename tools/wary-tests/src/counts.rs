@@ -17,10 +17,19 @@ compat)
         compat_getppid
         counts=$(wary-counts latched)
     done ;;
-pipe) for _ in 1 2 3 4 5 6; do wary-counts pipe 1; done | tr -d '\n'; echo ;;
+pipe) for _ in 1 2 3 4 5 6; do $PIPE_POLICY wary-counts pipe 1; done | tr -d '\n'; echo ;;
 *) exec wary-counts "$1" 1 ;;
 esac
 "#;
+
+/// Linux 7.3's fair scheduler keeps some pairs of processes on a path that is a fifth shorter,
+/// at any level. That would hide what wary adds, and real-time processes have only one path.
+fn pipe_policy() -> &'static str {
+    match crate::on_linux_6_12() {
+        true => "",
+        false => "/usr/bin/chrt -f 1",
+    }
+}
 
 /// Numbers by name.
 #[derive(Clone, Debug, PartialEq, serde::Deserialize)]
@@ -56,7 +65,8 @@ impl Survey {
         let lines: Vec<_> = steps.iter().map(|(_, script)| script.as_ref()).collect();
         let boot = boot
             .with("wary-counts")
-            .file("/bin/count", COUNT)
+            .with("/usr/bin/chrt")
+            .file("/bin/count", COUNT.replace("$PIPE_POLICY", pipe_policy()))
             .file("/bin/compat_getppid", assembly::compat_getppid()?)
             .script(lines.join("\n"));
         let text = lab().run(&boot)?.text()?;

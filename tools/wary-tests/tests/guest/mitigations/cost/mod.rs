@@ -137,13 +137,7 @@ impl Levels {
                 assert_eq!(isolated[name], stock[name], "{name} in {operation}");
             }
             for name in ["lfence", "branches"] {
-                // The scheduler's path differs between boots by more than the BHB's loops, on 7.3.
-                let varies =
-                    (name, operation) == ("branches", "pipe") && !wary_tests::on_linux_6_12();
-                assert!(
-                    varies || isolated[name] >= stock[name],
-                    "{name} in {operation}"
-                );
+                assert!(isolated[name] >= stock[name], "{name} in {operation}");
             }
         }
     }
