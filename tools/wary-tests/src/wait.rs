@@ -18,12 +18,12 @@ pub fn until(mut condition: impl FnMut() -> bool) -> bool {
 pub const SUSPEND: &str =
     "echo deep >/sys/power/mem_sleep; echo mem >/sys/power/state; echo woken >/dev/ttyS0";
 
-/// Wakes a guest that prints one line and then runs [`SUSPEND`].
+/// Wakes a guest once it has run [`SUSPEND`]. It cannot announce that, since it may sleep again
+/// before its outputs are back.
 pub fn for_suspend_and_wake(guest: &mut Running) -> Result<()> {
-    guest.read_line()?;
-    while !guest.monitor("info status")?.contains("suspended") {
-        sleep(Duration::from_millis(50));
-    }
+    let is_asleep = |status: String| status.contains("suspended");
+    let slept = until(|| guest.monitor("info status").is_ok_and(is_asleep));
+    ensure!(slept, "the guest did not suspend:\n{}", guest.console());
     let wakings = |guest: &Running| guest.console().matches("woken").count();
     let before = wakings(guest);
     guest.monitor("system_wakeup")?;

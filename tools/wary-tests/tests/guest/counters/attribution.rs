@@ -120,7 +120,6 @@ fn cpus_that_race_for_one_buffer_lose_and_mix_up_nothing() -> Result<()> {
 fn a_recording_goes_on_after_suspend_with_wary_off() -> Result<()> {
     let script = format!(
         "exec 2>&1; {HELPERS}
-        echo suspending; sleep 0.1
         record sh -c '{SUSPEND}; . /tmp/three'",
         SUSPEND = wait::SUSPEND
     );

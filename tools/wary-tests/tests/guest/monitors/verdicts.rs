@@ -96,7 +96,7 @@ fn gives_a_verdict_after_suspend(arm: &str) -> Result<()> {
     let script = format!(
         "{HELPERS}
         for turn in $(seq {SLEEPS}); do
-            echo suspending; sleep 0.1; {SUSPEND}
+            sleep 0.1; {SUSPEND}
         done
         cat /proc/$$/wary_level; watch flush-reload --forever",
         SUSPEND = wait::SUSPEND

@@ -127,7 +127,7 @@ fn strict_mode_leaves_the_twin_while_smt_is_on() -> Result<()> {
 #[test]
 #[ignore = "slow: suspends the guest"]
 fn the_twin_survives_suspend() -> Result<()> {
-    let script = format!("echo suspending; sleep 0.1; {}; twin_test", wait::SUSPEND);
+    let script = format!("{}; twin_test", wait::SUSPEND);
     let boot = with_selftests(zen3("wary-idle"))?;
     let mut guest = lab().start(&boot.command(["sh", "-c", &script]))?;
     wait::for_suspend_and_wake(&mut guest)?;
