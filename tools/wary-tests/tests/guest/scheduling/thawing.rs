@@ -20,10 +20,12 @@ fn start(shell: &mut Shell, pause: &str) -> Result<()> {
 }
 
 /// A stop may find no group frozen: all run between two slots, and when the tool plans again.
+fn stop_if_one_is_frozen() -> String {
+    format!("kill -STOP $!; [ $({FROZEN}) = 1 ] || {{ kill -CONT $!; false; }}")
+}
+
 fn stop_with_one_frozen(shell: &mut Shell) -> Result<()> {
-    shell.wait_until(&format!(
-        "kill -STOP $!; [ $({FROZEN}) = 1 ] || {{ kill -CONT $!; false; }}"
-    ))
+    shell.wait_until(&stop_if_one_is_frozen())
 }
 
 #[test]
@@ -46,7 +48,9 @@ fn a_killed_or_stopped_tool_leaves_no_group_frozen() -> Result<()> {
     }
 
     start(&mut shell, "100ms")?;
-    shell.prints(&format!("kill -STOP $!; sleep 0.1; {FROZEN}"), "0")?;
+    // One command, since the guest's clock runs on between two.
+    let stop = format!("until {}; do sleep 0.01; done", stop_if_one_is_frozen());
+    shell.prints(&format!("{stop}; sleep 0.1; {FROZEN}"), "0")?;
     shell.succeeds("kill -CONT $!")?;
     shell.wait_until(&format!("[ $({FROZEN}) = 1 ]"))?;
     // With its guard gone, the tool must give up.
