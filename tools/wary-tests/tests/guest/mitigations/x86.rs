@@ -72,17 +72,25 @@ fn only_a_copy_of_the_whole_output_is_left_out() {
     assert_eq!(result(&format!("{once}[OK]\n\nexit 1")), "exit 1, 3 [OK]");
 }
 
+/// On a busy host a short test can end before `raise_midway` wakes. That says nothing of the
+/// kernel, so it alone is tried again.
+fn script(launcher: &str, test: &str) -> String {
+    format!(
+        "for _ in $(seq 20); do
+            {launcher} {test} >output 2>&1; status=$?
+            grep -q '^raise_midway: the program always ended first' output || break
+        done
+        cat output; echo; echo exit $status"
+    )
+}
+
 fn run(boot: Boot, x86: &[&str], ways: &[(&str, &str)]) -> Result<Sections> {
     let boot = kselftest::add(boot, "x86", x86)?;
     let boot = kselftest::add(boot, "membarrier", &MEMBARRIER)?;
     let mut scripts = Vec::new();
     for (way, launcher) in ways {
         for test in x86.iter().chain(&MEMBARRIER) {
-            let script = format!("{launcher} {test} >output 2>&1; status=$?; cat output");
-            scripts.push((
-                format!("{test} {way}"),
-                script + "; echo; echo exit $status",
-            ));
+            scripts.push((format!("{test} {way}"), script(launcher, test)));
         }
     }
     sections::run(boot.cpus(2).deadline(Duration::from_secs(3600)), &scripts)
