@@ -28,15 +28,19 @@ fn it_finds_them_on_just_the_cpus_that_have_them() -> Result<()> {
 #[test]
 #[ignore = "slow: builds for arm64"]
 fn it_finds_them_on_a_cpu_that_comes_late() -> Result<()> {
-    let boot = boot(",amu-cpus=0x2").append("maxcpus=1");
+    let boot = boot(",amu-cpus=0x2").cpus(3).append("maxcpus=1");
     let mut shell = arm::shell(arm::with_selftests(boot)?)?;
     // Nothing is logged for a late CPU. But only on one that it has marked does Linux read the counters.
     shell.succeeds(
         "cd /sys/kernel/tracing; echo 'p:found update_freq_counters_refs' >kprobe_events
          echo 1 >events/kprobes/found/enable; ! dmesg | grep 'Activity Monitors'",
     )?;
+    // Linux 7.3 counts a hit on a CPU that is not yet online, but leaves it out of the trace.
+    let hits = "awk '{ print $2 }' kprobe_profile";
+    shell.succeeds("echo 1 >/sys/devices/system/cpu/cpu2/online")?;
+    shell.prints(hits, "0")?;
     shell.succeeds(&format!("echo 1 >{CPU_1}"))?;
-    shell.prints("grep found: trace | grep -o '\\[00.\\]'", "[001]")?;
+    shell.prints(hits, "1")?;
     Ktap::all_passed(&shell.succeeds("amu_test -r global.user_space_cannot_read_the_registers")?)?;
     shell.finish()
 }
