@@ -80,11 +80,16 @@ fn a_sample_is_one_period_of_its_thread_and_only_the_followed_appear() {
         threads.entry(tid).or_default().push((time, partial));
     }
     assert_eq!(threads.len(), 4, "the shell and its three children");
+    let mut without_a_rest = 0;
     for samples in threads.values_mut() {
         samples.sort_unstable();
-        let first_partial = samples.iter().position(|(_, partial)| *partial == 1);
-        assert_eq!(first_partial, Some(samples.len() - 1));
+        match samples.iter().position(|(_, partial)| *partial == 1) {
+            Some(first_partial) => assert_eq!(first_partial, samples.len() - 1),
+            None => without_a_rest += 1,
+        }
     }
+    // A period that ends just before the exit leaves nothing over, since its interrupt is late.
+    assert!(without_a_rest <= 1, "{without_a_rest}");
     let all = self::output("--all-cpus").rows;
     assert!(Vec::from_iter(all.chunk_by(|a, b| a[3] == b[3])).len() > 4);
 }
