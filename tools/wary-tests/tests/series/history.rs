@@ -40,6 +40,11 @@ impl<'a> Diff<'a> {
             lines: Vec::from_iter(text.lines().skip_while(|line| !line.starts_with("@@"))),
         })
     }
+
+    /// The lines of its hunks that begin with `mark`, without it.
+    pub fn marked(&self, mark: char) -> impl Iterator<Item = &'a str> {
+        marked(&self.lines, mark)
+    }
 }
 
 fn marked<'a>(lines: &[&'a str], mark: char) -> impl Iterator<Item = &'a str> {

@@ -6,6 +6,7 @@ mod events;
 mod formulas;
 mod history;
 mod objects;
+mod oldest;
 mod parts;
 mod pool;
 mod ports;
