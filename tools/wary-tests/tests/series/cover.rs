@@ -26,8 +26,7 @@ fn the_cover_letter_has_each_group_and_patch_in_order() -> Result<()> {
 fn maintainers_covers_every_new_file() -> Result<()> {
     let series = crate::shared_series()?;
     let mut patterns = Vec::new();
-    for path in series.paths() {
-        let patch = files::read_text(&path)?;
+    for patch in crate::texts(&series)? {
         for pattern in patch.lines().filter_map(|line| line.strip_prefix("+F:\t")) {
             let end = if pattern.ends_with('/') { "" } else { "$" };
             let pattern = pattern.replace('.', r"\.").replace('*', "[^/]*");

@@ -8,7 +8,6 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use regex_lite::Regex;
-use wary_rig::files;
 
 /// Each of these patches takes one mitigation off the paths that the PTI patch gave to trusted
 /// processes. They stay apart because each needs its own argument for safety.
@@ -84,10 +83,7 @@ fn rewritten(patches: &[String]) -> Vec<(usize, &str)> {
 #[test]
 fn no_patch_rewrites_an_earlier_one() -> Result<()> {
     let series = crate::series(wary_tests::lab())?;
-    let mut patches = Vec::new();
-    for path in series.paths() {
-        patches.push(files::read_text(&path)?);
-    }
+    let patches = crate::texts(&series)?;
     let mut allowed = SKIPPED_MITIGATIONS.iter();
     for (index, line) in rewritten(&patches) {
         let name = &series.names()[index];

@@ -13,7 +13,7 @@ mod ports;
 mod rule;
 mod workshop;
 
-use wary_rig::{Lab, Project, Series, payload};
+use wary_rig::{Lab, Project, Series, files, payload};
 use wary_tests::sandbox;
 
 /// That of the default version, which the cover letter describes.
@@ -24,4 +24,13 @@ fn shared_series() -> anyhow::Result<Series> {
 /// The whole patches for a lab's version of Linux.
 fn series(lab: &Lab) -> anyhow::Result<Series> {
     Ok(Series::carried(lab.cache(), lab.target(), Project::Linux)?)
+}
+
+/// Each patch of a series, in order.
+fn texts(series: &Series) -> anyhow::Result<Vec<String>> {
+    let paths = series.paths();
+    paths
+        .iter()
+        .map(|path| Ok(files::read_text(path)?))
+        .collect()
 }

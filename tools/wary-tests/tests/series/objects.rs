@@ -172,10 +172,8 @@ fn sparse_has_nothing_to_say_about_the_new_code() -> Result<()> {
     );
     assert!(!output.contains("too many errors"), "{output}");
 
-    let paths = workshop.series.paths();
-    let patches: wary_rig::Result<String> =
-        paths.iter().map(|path| files::read_text(path)).collect();
-    let (patches, build) = (patches?, workshop.folder.join("guest"));
+    let patches = crate::texts(&workshop.series)?.concat();
+    let build = workshop.folder.join("guest");
     let ours = |line: &&str| {
         (line.contains(": warning: ") || line.contains(": error: "))
             && is_about_new_code(line, &build, &patches).unwrap_or(true)

@@ -29,10 +29,7 @@ fn upstream_lines(patches: &[String]) -> Vec<[&str; 2]> {
 
 #[test]
 fn the_series_relies_only_on_lines_that_were_checked_there() -> Result<()> {
-    let mut patches = Vec::new();
-    for path in crate::shared_series()?.paths() {
-        patches.push(files::read_text(&path)?);
-    }
+    let patches = crate::texts(&crate::shared_series()?)?;
     assert_eq!(
         files::fingerprint(upstream_lines(&patches).concat()),
         CHECKED,
